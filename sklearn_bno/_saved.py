@@ -1,0 +1,43 @@
+"""The saved form that every estimator and transformer shares."""
+
+from typing import Any, ClassVar
+
+from sklearn.base import BaseEstimator
+
+from ._params import Rules, check_params
+
+FORMAT = 1
+
+
+class SavedEstimator(BaseEstimator):
+    """An estimator whose pickle is a format number, parameters and plain values."""
+
+    _rules: ClassVar[Rules]
+
+    def _check_params(self) -> None:
+        check_params(type(self).__name__, self._rules, **self.get_params(deep=False))
+
+    def _fitted_state(self) -> dict[str, Any]:
+        """Return what ``fit`` learned, as built-in values and NumPy arrays."""
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Take back the result of :meth:`_fitted_state`."""
+        vars(self).update(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "params": self.get_params(deep=False),
+            "fitted": self._fitted_state(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {state['format']}, and this "
+                f"release reads formats up to {FORMAT}. Upgrade sklearn_bno to load it."
+            )
+        type(self).__init__(self, **state["params"])
+        if state["fitted"]:
+            self._restore(state["fitted"])

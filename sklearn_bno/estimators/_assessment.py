@@ -1,0 +1,67 @@
+"""Measuring a fitted net on its training rows and on the held-out tail."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from skorch import NeuralNet
+
+from ._bands import Bands
+from ._examples import Examples
+from ._rollout import roll_out
+
+#: Rows of the head, and of the tail, that are measured when time allows.
+ASSESSED_ROWS = 64
+_ERROR_VALUES = 2**23
+
+
+class Assessment(NamedTuple):
+    """The losses of the kept weights, and the forecast bands if the tail allowed any."""
+
+    losses: dict[str, float]
+    bands: Bands | None
+
+
+def _errors(net: NeuralNet, examples: Examples, steps: int) -> np.ndarray:
+    """Return (rows, steps, channels, *grid) errors in z-scores, NaN where unknown."""
+    record = examples.record
+    errors = np.empty((len(examples), steps, *record.live.shape), np.float32)
+    scale = np.reshape(net.module_.scale, (-1, *[1] * len(record.layout.grid)))
+    for rows, future in roll_out(net, record, examples.inputs, steps) if len(examples) else ():
+        targets = examples.targets[rows, :steps]
+        truth = record.read(np.maximum(targets, 0).ravel()).reshape(future.shape)
+        with np.errstate(over="ignore"):
+            part = ((future - truth) / scale.astype(future.dtype)).astype(np.float32, copy=False)
+        part[targets < 0] = math.nan
+        errors[rows] = part
+    return errors
+
+
+def _mean_square(errors: np.ndarray) -> float:
+    known = errors[~np.isnan(errors)]
+    return float(np.square(known, dtype=np.float64).mean()) if known.size else math.nan
+
+
+def rows_reaching(examples: Examples, lead: int, count: int) -> Examples:
+    """Return evenly spaced rows: those with targets up to a lead, unless they are few."""
+    complete = examples.reaching(min(lead, examples.targets.shape[1]))
+    return (complete if len(complete) >= count // 4 else examples.reaching(1)).spread(count)
+
+
+def assess(
+    net: NeuralNet, head: Examples, tail: Examples, leads: int, rows: int = ASSESSED_ROWS
+) -> Assessment:
+    """Measure evenly spaced rows of each part, the tail's up to ``leads``."""
+    horizon, layout = head.horizon, head.record.layout
+    leads = min(max(leads, horizon), tail.targets.shape[1])
+    rows = min(rows, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
+    errors = _errors(net, rows_reaching(tail, leads, rows), leads)
+    losses = {
+        "train_loss": _mean_square(_errors(net, rows_reaching(head, horizon, rows), horizon)),
+        "validation_loss": _mean_square(errors[:, :horizon]),
+    }
+    # An unbounded DMD can overflow, and then has no band.
+    usable = len(errors) and not (np.abs(errors) > 1e15).any()
+    return Assessment(
+        losses, Bands.calibrate(errors, smooth=not layout.is_table) if usable else None
+    )

@@ -1,0 +1,92 @@
+"""Learning a record's one Koopman operator, with its settings chosen on the tail."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._memory import chunks
+from ..nn._global import RIDGES, GlobalKoopman, advance, regressions
+from ._examples import Examples
+from ._frames import Frames
+
+# A setting must beat a simpler one by this share to replace it.
+_MARGIN = 0.005
+_TAIL_ROWS = 128
+#: Modes come from at most this many frames, as their cost grows with its cube.
+BASIS_FRAMES = 1024
+
+
+class Setting(NamedTuple):
+    """What fixes a global operator, beside its data."""
+
+    rank: int
+    delays: int
+    ridge: float
+
+
+class GlobalFit:
+    """Finds the modes of some examples; then chooses and fits an operator on them."""
+
+    def __init__(
+        self,
+        koopman: GlobalKoopman,
+        frames: Frames,
+        examples: Examples,
+        rank: int,
+        basis_frames: int,
+        *,
+        within_rows: bool,
+    ) -> None:
+        self._koopman, self._frames = koopman, frames
+        self._examples, self._within_rows = examples, within_rows
+        used = examples.frames()
+        koopman.set_basis(frames.some(used, basis_frames).flatten(1), rank)
+        self._used, self._coordinates = used, self._encode(used)[0]
+
+    def _encode(self, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Return frames' coordinates, and their squared distances from the origin."""
+        koopman, coordinates, energies = self._koopman, [], []
+        for part in chunks(len(numbers), self._examples.record.layout.frame_bytes):
+            values = self._frames.get(numbers[part]).flatten(1)
+            coordinates.append(koopman.encode(values))
+            energies.append((values - koopman.origin).square().sum(1))
+        return torch.cat(coordinates), torch.cat(energies).to(coordinates[0])
+
+    def runs(self, rank: int, delays: int) -> Tensor:
+        """Return the (count, delays + 1, rank) coordinates of consecutive frames."""
+        steps = self._examples.transitions(delays, within_rows=self._within_rows)
+        numbers = np.hstack([steps.inputs, steps.targets[:, :1]])
+        return self._coordinates[:, :rank][np.searchsorted(self._used, numbers)]
+
+    def choose(self, tail: Examples, ranks: Sequence[int], delays: Sequence[int]) -> Setting:
+        """Return the setting that forecasts the tail best; earlier ones win ties."""
+        tail, length = tail.spread(_TAIL_ROWS), tail.inputs.shape[1]
+        used = tail.frames()
+        coordinates, energies = self._encode(used)
+        known = torch.from_numpy(tail.targets >= 0).to(coordinates)
+        places = np.searchsorted(used, tail.targets)
+        best, least = None, np.inf
+        for delay, rank in itertools.product(
+            sorted({min(delay, length) for delay in delays}),
+            sorted({min(rank, coordinates.shape[1]) for rank in ranks}),
+        ):
+            runs, truth = self.runs(rank, delay), coordinates[:, :rank][places]
+            outside = (energies[places] - truth.square().sum(2)).clamp(min=0)
+            states = coordinates[:, :rank][np.searchsorted(used, tail.inputs[:, -delay:])]
+            operators = regressions(runs[:, :-1].flatten(1), runs[:, -1], RIDGES, affine=True)
+            for ridge, operator in zip(RIDGES, operators, strict=True):
+                misses = (advance(states, operator, known.shape[1]) - truth).square().sum(2)
+                error = float(((misses + outside) * known).sum(0).sqrt().sum())
+                if best is None or error < (1 - _MARGIN) * least:
+                    best, least = Setting(rank, delay, ridge), error
+        assert best is not None
+        return best
+
+    def finish(self, setting: Setting) -> None:
+        """Fit the operator."""
+        delays = min(setting.delays, self._examples.inputs.shape[1])
+        self._koopman.set_operator(self.runs(setting.rank, delays), setting.ridge)

@@ -1,0 +1,364 @@
+"""The two estimators that train a network."""
+
+import inspect
+import math
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils import check_random_state
+
+from .._params import AUTO, BOOLEAN, NONE, Rule, Rules, integer, number, one_of, sequence_of
+from ..nn._grid_network import GridNetwork
+from ..nn._paper import FILTERS, PaperNetwork
+from ..nn._stack import as_plane
+from ..nn._unet import plan
+from ._base import BaseForecaster, Learned
+from ._checkpoint import Checkpoint
+from ._examples import Examples
+from ._frames import channel_statistics
+from ._net import ForecastNet
+from ._task import Task
+from ._training import split_examples, train
+
+_HISTORY = 4
+_LEADS = 3
+
+_SHARED_PARAMETERS = """\
+n_layers : int, default=1
+    The number of layers. Each refines the forecast of the one before, at about the
+    same cost again.
+kernel_size : "auto" or odd int, default="auto"
+    The width of the convolutions: by default 3 on the grid, and the paper's 5.
+architecture : {"grid", "paper"}, default="grid"
+    ``"grid"`` is a U-Net on the true grid, with up to three axes. ``"paper"`` is the
+    paper's Table 1 and its training recipe: slower and less accurate, for reference.
+share_weights : bool, default=False
+    Whether all layers use the same weights, as in the paper's recurrent form.
+train_pool : int, default=1
+    Train on a copy that is this many times coarser along each axis. Forecasts are still
+    on the grid that is given.
+periodic : bool or sequence of bool, default=False
+    Whether the domain wraps around, along every grid axis or along each. For ``"grid"``.
+max_epochs : "auto" or int, default="auto"
+    Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
+    after 12,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
+    steps.
+max_time : float, default=None
+    Seconds for the whole of ``fit``. The learning rate decays to fit them. The number
+    of steps then depends on the machine, so a seed no longer fixes the result.
+batch_size : "auto" or int, default="auto"
+    Examples in a step: by default 8, and the paper's 10.
+learning_rate : "auto" or float, default="auto"
+    The highest rate: by default 0.02 for Muon, and the paper's 0.001 for Adam.
+validation_fraction : "auto" or float, default="auto"
+    The share of the rows, at the end of the record, that picks the best weights and
+    calibrates forecasts. By default 0.1, up to 0.2 on a short record, and the paper's 0.3.
+warm_start : bool, default=False
+    Whether ``fit`` goes on from the fitted weights and scaling, with a new schedule.
+checkpoint_dir : str or path, default=None
+    A folder for checkpoints. A fit that was stopped resumes when it is run again with
+    the same parameters and data, and deletes its file when it ends.
+callbacks : list of skorch callbacks, default=None
+    Called in training. A saved model leaves them out.
+device : str or torch.device, default="auto"
+    ``"auto"`` is CUDA where there is one, else the CPU.
+random_state : int, RandomState or None, default=None
+    Seeds the initial weights and the order of the batches.
+verbose : "auto" or int, default="auto"
+    ``"auto"`` shows a progress bar once training has lasted 2 seconds. 0 is silent, 1
+    always shows the bar, and 2 prints a line for each epoch.
+
+Attributes
+----------
+net_ : skorch.NeuralNet
+    The net around the torch module.
+history_ : DataFrame
+    A row for each epoch, with the training objective as ``train_loss`` and ``valid_loss``.
+horizon_ : int
+    The number of frames that ``predict`` returns.
+grid_ : tuple of int
+    The grid of the fitted windows.
+n_features_in_ : int
+    The length of the fitted windows.
+train_loss_, validation_loss_ : float
+    The kept weights' mean squared error of z-scores over the horizon, on up to 64
+    training rows and 64 rows of the tail."""
+
+
+def _is_device(value: Any) -> bool:
+    try:
+        return isinstance(value, str | torch.device) and bool(torch.device(value))
+    except RuntimeError:
+        return False
+
+
+class NeuralForecaster(BaseForecaster):
+    """The options and the fit that the BNO and the CNN share."""
+
+    _modules: ClassVar[dict[str, type]] = {"grid": GridNetwork, "paper": PaperNetwork}
+    _rules: ClassVar[Rules] = {
+        "rank": [integer()],
+        "n_layers": [integer()],
+        "kernel_size": [
+            AUTO,
+            Rule("a positive odd integer", lambda v: integer().accepts(v) and v % 2 == 1),
+        ],
+        "architecture": [one_of("grid", "paper")],
+        "share_weights": [BOOLEAN],
+        "train_pool": [integer()],
+        "periodic": [BOOLEAN, sequence_of(BOOLEAN)],
+        "max_epochs": [AUTO, integer()],
+        "max_time": [number(0), NONE],
+        "batch_size": [AUTO, integer()],
+        "learning_rate": [AUTO, number(0)],
+        "validation_fraction": [AUTO, number(0, 1, with_low=True)],
+        "warm_start": [BOOLEAN],
+        "checkpoint_dir": [Rule("a path", lambda v: isinstance(v, str | os.PathLike)), NONE],
+        "callbacks": [
+            Rule("a list of skorch callbacks", lambda v: isinstance(v, list | tuple)),
+            NONE,
+        ],
+        "device": [AUTO, Rule("a torch device such as 'cpu' or 'cuda'", _is_device)],
+        "random_state": [
+            integer(0),
+            Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
+            NONE,
+        ],
+        "verbose": [AUTO, integer(0), BOOLEAN],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_layers: int = 1,
+        kernel_size: int | str = "auto",
+        architecture: str = "grid",
+        share_weights: bool = False,
+        train_pool: int = 1,
+        periodic: Any = False,
+        max_epochs: int | str = "auto",
+        max_time: float | None = None,
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        warm_start: bool = False,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        callbacks: Any = None,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+        verbose: int | str = "auto",
+    ) -> None:
+        self.n_layers = n_layers
+        self.kernel_size = kernel_size
+        self.architecture = architecture
+        self.share_weights = share_weights
+        self.train_pool = train_pool
+        self.periodic = periodic
+        self.max_epochs = max_epochs
+        self.max_time = max_time
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint_dir = checkpoint_dir
+        self.callbacks = callbacks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        text = inspect.cleandoc(cls.__doc__ or "")
+        cls.__doc__ = text.replace("{shared parameters}", _SHARED_PARAMETERS)
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """A row for each epoch."""
+        return pd.DataFrame(self.net_.epoch_rows()).set_index("epoch")
+
+    def _device(self) -> torch.device:
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = torch.device(self.device)
+        if not torch.get_device_module(device).is_available():
+            raise ValueError(f"device={self.device!r} is not available here. Use 'auto' or 'cpu'.")
+        return device
+
+    def _settings(self, task: Task, head: Examples) -> dict[str, Any]:
+        """Return the arguments of the module, but for the channels' statistics."""
+        rank, paper = getattr(self, "rank", None), self.architecture == "paper"
+        grid = [-(-size // int(self.train_pool)) for size in task.grid]
+        kernel_size = (5 if paper else 3) if isinstance(self.kernel_size, str) else self.kernel_size
+        settings = {
+            "grid": grid,
+            "length": task.length,
+            "rank": rank and int(rank),
+            "n_layers": int(self.n_layers),
+            "kernel_size": int(kernel_size),
+            "share_weights": bool(self.share_weights),
+        }
+        if paper:
+            if np.any(self.periodic) or task.n_channels > FILTERS:
+                raise ValueError(
+                    f'architecture="paper" has no periodic padding and takes at most {FILTERS} '
+                    'channels. Use architecture="grid".'
+                )
+            return settings | {"horizon": task.horizon}
+        if len(grid) > 3:
+            raise ValueError(
+                f"Convolutions take up to 3 grid axes, and X has {task.grid}. Name a channel axis "
+                "with channel_axis, or use DMDForecaster."
+            )
+        if np.ndim(self.periodic) and len(self.periodic) != len(grid):
+            raise ValueError(
+                f"periodic={self.periodic} needs one entry for each axis of the grid {task.grid}."
+            )
+        periodic = np.broadcast_to(self.periodic, len(grid)).tolist()
+        # With horizon 1 the CNN is a plain map from one window to the next frame.
+        leads = _LEADS if rank else min(_LEADS, task.horizon)
+        return settings | {
+            "periodic": periodic,
+            "strides": plan(as_plane(grid, 1), as_plane(periodic, False)),
+            # A few cells say little about the state, so more of the past has to.
+            "history": min(task.length, max(_HISTORY, 256 // (math.prod(grid) * task.n_channels))),
+            "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
+        }
+
+    def _continued(self, settings: dict[str, Any], task: Task) -> ForecastNet:
+        """Return a copy of the fitted net, which must be what ``settings`` describe."""
+        state = self._fitted_state()
+        was = state["settings"] | {"architecture": state["module"]} | state["task"]
+        now = settings | {"architecture": self.architecture}
+        kept = ("stride", "n_channels", "channel_names", "grid_dims", "sensors")
+        now |= {
+            name: getattr(task, name)
+            for name in kept
+            if None not in (was[name], getattr(task, name))
+        }
+        was["grid"] = state["settings"]["grid"]
+        now.pop("leads", None)
+        changed = [
+            f"{name} from {was.get(name)} to {value}"
+            for name, value in now.items()
+            if was.get(name) != value
+        ]
+        if changed:
+            raise ValueError(
+                f"warm_start cannot change {', or '.join(changed)}. Set warm_start=False to "
+                "begin again."
+            )
+        self._task.check_time(task)
+        return self._rebuild(state)
+
+    def _learn(self, examples: Examples, task: Task, started: float) -> Learned:
+        parts = split_examples(examples, self.validation_fraction, self.architecture)
+        settings = self._settings(task, parts[1])
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        if fresh:
+            settings |= channel_statistics(examples.record, parts[1].frames())
+            net = ForecastNet.around(self._modules[self.architecture], settings, self._device())
+        else:
+            net = self._continued(settings, task)
+        checkpoint = None
+        if self.checkpoint_dir is not None:
+            incidental = ("checkpoint_dir", "callbacks", "device", "verbose")
+            params = {k: v for k, v in self.get_params().items() if k not in incidental}
+            past = None if fresh else self._fitted_state()["arrays"]
+            checkpoint = Checkpoint(self.checkpoint_dir, (params, settings, past), examples)
+        assessment = train(
+            net,
+            parts,
+            fresh=fresh,
+            max_epochs=self.max_epochs,
+            deadline=started + (self.max_time or math.inf),
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            callbacks=self.callbacks,
+            verbose=self.verbose,
+            checkpoint=checkpoint,
+        )
+        if checkpoint is not None:
+            checkpoint.remove()
+        return Learned(net, assessment)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        # A fitted model must load anywhere. A clone on its way to a worker keeps both.
+        if state["fitted"]:
+            device = "cpu" if str(self.device) == "cpu" else "auto"
+            state["params"] |= {"callbacks": None, "device": device}
+            if self.checkpoint_dir is not None:
+                state["params"]["checkpoint_dir"] = os.fspath(self.checkpoint_dir)
+        return state
+
+
+class CNNForecaster(NeuralForecaster):
+    """Forecast with the BNO's convolutional network alone, without a Koopman branch.
+
+    Parameters
+    ----------
+    {shared parameters}
+
+    Examples
+    --------
+    >>> from sklearn_bno import CNNForecaster, make_windows
+    >>> from sklearn_bno.datasets import make_waves
+    >>> X, y = make_windows(make_waves(100, shape=(8, 16)), length=6)
+    >>> CNNForecaster(max_epochs=5, random_state=0).fit(X, y).score(X, y) > 0.9
+    True
+    """
+
+
+class BNORegressor(NeuralForecaster):
+    """Forecast with the Banach neural operator: DMD and a convolutional corrector.
+
+    A Banach layer is ``P σ(K u + C u)``, where ``K`` is the DMD of the window ``u`` and
+    ``C`` is a stack of convolutions (Eq. 8 of arXiv:2512.09070). The default architecture
+    leaves a window to DMD where a backtest shows it exact, and otherwise blends the
+    corrector with a DMD of the whole record.
+
+    Parameters
+    ----------
+    rank : int, default=12
+        The most modes in the DMD of a window. It is cut to what the window holds.
+    {shared parameters}
+
+    Examples
+    --------
+    >>> from sklearn_bno import BNORegressor, make_windows
+    >>> from sklearn_bno.datasets import make_waves
+    >>> X, y = make_windows(make_waves(100, shape=(8, 16)))
+    >>> round(BNORegressor(max_epochs=1).fit(X, y).score(X, y), 4)
+    1.0
+    """
+
+    def __init__(
+        self,
+        rank: int = 12,
+        *,
+        n_layers: int = 1,
+        kernel_size: int | str = "auto",
+        architecture: str = "grid",
+        share_weights: bool = False,
+        train_pool: int = 1,
+        periodic: Any = False,
+        max_epochs: int | str = "auto",
+        max_time: float | None = None,
+        batch_size: int | str = "auto",
+        learning_rate: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        warm_start: bool = False,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        callbacks: Any = None,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+        verbose: int | str = "auto",
+    ) -> None:
+        # scikit-learn reads parameters from the signature, so it has to be spelled out.
+        shared = locals()
+        super().__init__(**{name: shared[name] for name in CNNForecaster._get_param_names()})
+        self.rank = rank

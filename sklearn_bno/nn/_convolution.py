@@ -1,0 +1,25 @@
+"""What the convolutional networks share: their precision and their initial weights."""
+
+import contextlib
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def is_fast_at_bfloat16(device: torch.device) -> bool:
+    """Return whether the hardware computes in bfloat16, where others emulate it."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("amx_bf16") or features.get("avx512_bf16"))
+
+
+def convolution_precision(module: nn.Module, device: torch.device) -> Any:
+    """Return a context that trains convolutions in bfloat16 where that is faster.
+
+    Forecasts always use float32, so that they agree from one machine to another.
+    """
+    if module.training and is_fast_at_bfloat16(device):
+        return torch.autocast(device.type, torch.bfloat16)
+    return contextlib.nullcontext()

@@ -1,0 +1,86 @@
+"""Muon for convolution kernels, beside Adam for all other weights."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# The quintic Newton-Schulz iteration of K. Jordan et al., "Muon" (2024).
+_QUINTIC = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 4
+_MOMENTUM = 0.9
+_ADAM_MEMORY = 0.98
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of a batch of matrices near 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-20)
+    a, b, c = _QUINTIC
+    for _ in range(_ITERATIONS):
+        square = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(square, square, square, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x
+
+
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised momentum for groups marked ``matrices``, and Adam for the rest.
+
+    ``torch.optim.Muon`` takes only 2-D weights and iterates in bfloat16, which most
+    CPUs emulate slowly.
+    """
+
+    def __init__(self, params: Iterable[Any], lr: float) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": 0.0, "matrices": False, "steps": 0})
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+        """Evaluate ``closure``, then update the weights."""
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                group["steps"] += 1
+                weights = [weight for weight in group["params"] if weight.grad is not None]
+                if not weights:
+                    continue
+                grads = [weight.grad for weight in weights]
+                means = self._moments(weights, "mean")
+                torch._foreach_lerp_(means, grads, 1 - _MOMENTUM)
+                if group["weight_decay"]:
+                    torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                update = self._muon if group["matrices"] else self._adam
+                update(group, weights, grads, means)
+        return loss
+
+    def _moments(self, weights: list[Tensor], name: str) -> list[Tensor]:
+        for weight in weights:
+            if name not in self.state[weight]:
+                self.state[weight][name] = torch.zeros_like(weight)
+        return [self.state[weight][name] for weight in weights]
+
+    def _muon(
+        self, group: dict[str, Any], weights: list[Tensor], grads: list[Tensor], means: list[Tensor]
+    ) -> None:
+        directions = torch._foreach_lerp(grads, means, _MOMENTUM)
+        alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
+        for weight, direction in zip(weights, directions, strict=True):
+            # Kernels are stored channels last, so this order flattens without a copy.
+            pair = weight.movedim(1, -1), direction.movedim(1, -1).flatten(1)
+            alike.setdefault(weight.shape, []).append(pair)
+        for pairs in alike.values():
+            updates = orthogonalise(torch.stack([direction for _, direction in pairs]))
+            for (weight, _), update in zip(pairs, updates, strict=True):
+                weight.sub_(update.reshape(weight.shape), alpha=group["lr"])
+
+    def _adam(
+        self, group: dict[str, Any], weights: list[Tensor], grads: list[Tensor], means: list[Tensor]
+    ) -> None:
+        squares = self._moments(weights, "square")
+        torch._foreach_mul_(squares, _ADAM_MEMORY)
+        torch._foreach_addcmul_(squares, grads, grads, 1 - _ADAM_MEMORY)
+        sizes = torch._foreach_sqrt(squares)
+        torch._foreach_add_(sizes, 1e-10)
+        steps = group["steps"]
+        bias = (1 - _ADAM_MEMORY**steps) ** 0.5 / (1 - _MOMENTUM**steps)
+        torch._foreach_addcdiv_(weights, means, sizes, -group["lr"] * bias)

@@ -1,0 +1,1 @@
+"""Records, windows and the transformers that make and regrid them."""

@@ -1,0 +1,220 @@
+"""Average pooling of a record's grid, and its smooth inverse."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._grids import fill_from_neighbours, regrid
+from .._params import CHANNEL_AXIS, Rules, integer, plain, sequence_of
+from ._labels import Labels
+from ._record import Record, is_list_of_runs, read_runs
+from ._run import Run
+from ._transformer import RecordTransformer
+from ._windows import Windows
+
+
+def _block_edges(size: int, factor: int) -> np.ndarray:
+    return np.append(np.arange(0, size, factor), size)
+
+
+def _block_sums(values: np.ndarray, factors: dict[int, int]) -> np.ndarray:
+    for axis, factor in factors.items():
+        moved = np.moveaxis(values, axis, 0)
+        sums = moved[::factor].copy("K")
+        for offset in range(1, min(factor, len(moved))):
+            part = moved[offset::factor]
+            sums[: len(part)] += part
+        values = np.moveaxis(sums, 0, axis)
+    return values
+
+
+def _block_means(values: np.ndarray, factors: dict[int, int]) -> np.ndarray:
+    """Average the values that are not NaN in each block."""
+    sums = _block_sums(values, factors)
+    if np.isfinite(sums).all():
+        shape = [size if axis in factors else 1 for axis, size in enumerate(values.shape)]
+        return sums / _block_sums(np.ones(shape, values.dtype), factors)
+    if np.isinf(values).any():
+        raise ValueError("The record contains infinity. Mark bad values as NaN before pooling.")
+    present = ~np.isnan(values)
+    counts = _block_sums(present.astype(values.dtype), factors)
+    return _block_sums(np.where(present, values, 0), factors) / np.where(counts, counts, np.nan)
+
+
+def _pool_labels(labels: np.ndarray, axis: int, *, factor: int) -> np.ndarray:
+    if labels.dtype.kind in "iuf":
+        return _block_means(labels.astype(np.float64), {axis: factor})
+    return labels.take(np.arange(0, labels.shape[axis], factor), axis)
+
+
+def _spread_labels(labels: np.ndarray, axis: int, *, edges: np.ndarray) -> np.ndarray:
+    """Place fine labels on the lines through neighbouring coarse ones."""
+    if labels.dtype.kind not in "iuf" or len(edges) < 3:
+        return np.repeat(labels, np.diff(edges), axis)
+    centres, fine = (edges[1:] + edges[:-1]) / 2, np.arange(edges[-1]) + 0.5
+    left = np.clip(np.searchsorted(centres, fine) - 1, 0, len(centres) - 2)
+    share = (fine - centres[left]) / np.diff(centres)[left]
+    moved = np.moveaxis(labels, axis, -1)
+    return np.moveaxis(moved[..., left] * (1 - share) + moved[..., left + 1] * share, -1, axis)
+
+
+def _relabel(run: Run, resizers: Sequence[Callable[..., np.ndarray]]) -> Labels | None:
+    if run.labels is None:
+        return None
+    return run.labels.regridded(dict(zip(run.grid_dims or (), resizers, strict=True)))
+
+
+def _upsample(values: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
+    dead = np.isnan(values)
+    if dead.any():
+        values = np.array(values, order="C")
+        fields = (-1, *values.shape[2:])
+        fill_from_neighbours(values.reshape(fields), dead.reshape(fields))
+    for axis, coarse in enumerate(edges, start=2):
+        if len(coarse) <= coarse[-1]:
+            values = regrid(values, coarse, np.arange(coarse[-1] + 1), axis)
+            dead = np.repeat(dead, np.diff(coarse), axis)
+    return np.where(dead, np.nan, values)
+
+
+class PoolingTransformer(RecordTransformer):
+    """Average blocks of cells, in snapshots or :class:`Windows`.
+
+    A bare array is always read as snapshots. Where ``factor`` does not divide an axis,
+    the last block is smaller, so that no cell is lost. A block averages the cells that
+    hold a value, and is NaN if none does. Labels are kept, with averaged coordinates.
+
+    Parameters
+    ----------
+    factor : int or sequence of int, default=2
+        Cells in a block, along every grid axis or along each.
+    channel_axis : int or str, default=None
+        The axis or dimension of the snapshots that holds channels, if any.
+
+    Attributes
+    ----------
+    grid_ : tuple of int
+        The grid seen in ``fit``, which ``inverse_transform`` restores.
+    n_features_in_ : int
+        The size of the second axis of the input to ``fit``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_bno import PoolingTransformer
+    >>> pool = PoolingTransformer(2)
+    >>> coarse = pool.fit_transform(np.array([[0.0, 2.0, 4.0, 6.0, 8.0]]))
+    >>> coarse
+    array([[1., 5., 8.]])
+    >>> np.allclose(pool.transform(pool.inverse_transform(coarse)), coarse)
+    True
+    """
+
+    _rules: ClassVar[Rules] = {
+        "factor": [integer(), sequence_of(integer())],
+        "channel_axis": CHANNEL_AXIS,
+    }
+
+    def __init__(self, factor: Any = 2, *, channel_axis: int | str | None = None) -> None:
+        self.factor = factor
+        self.channel_axis = channel_axis
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Note the shape of the grid.
+
+        Parameters
+        ----------
+        X : snapshots or Windows
+            The record.
+        y : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        layout = self._fit_layout(X)
+        factors = self._factors(layout)
+        if any(factor > size for factor, size in zip(factors, layout.grid, strict=True)):
+            raise ValueError(
+                f"factor={self.factor} is larger than the grid {layout.grid} (n_features="
+                f"{self.n_features_in_}). Give a smaller factor, or one for each axis."
+            )
+        self.grid_ = layout.grid
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Pool the grid axes.
+
+        Parameters
+        ----------
+        X : snapshots or Windows
+            The record, on any grid.
+
+        Returns
+        -------
+        snapshots or Windows
+            The same kind of object, on the coarser grid.
+        """
+        return self._map_runs(X, self._pool)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Upsample smoothly, so that pooling the result gives ``X`` back.
+
+        Parameters
+        ----------
+        X : snapshots or Windows
+            A pooled record or forecast.
+
+        Returns
+        -------
+        snapshots or Windows
+            The same kind of object: on the fitted grid if that pools to the grid of
+            ``X``, else on one ``factor`` times finer.
+        """
+        return self._map_runs(X, self._spread)
+
+    def _factors(self, layout: Run) -> list[int]:
+        factors = plain(self.factor)
+        if isinstance(factors, int):
+            return [factors] * len(layout.grid)
+        if len(factors) != len(layout.grid):
+            raise ValueError(
+                f"factor={self.factor} needs one entry for each axis of the grid {layout.grid}. "
+                "Leave out time and channels, and name any channel axis with channel_axis."
+            )
+        return factors
+
+    def _map_runs(self, X: Any, function: Callable[[Run], Run]) -> Any:
+        self._check_params()
+        if isinstance(X, Windows):
+            self._check_channel_axis(X)
+            return replace(X, record=Record([function(run) for run in X.record.runs]))
+        results = [function(run).to_snapshots() for run in read_runs(X, self.channel_axis)]
+        return results if is_list_of_runs(X) else results[0]
+
+    def _pool(self, run: Run) -> Run:
+        factors = self._factors(run)
+        return run.regridded(
+            tuple(-(-size // factor) for size, factor in zip(run.grid, factors, strict=True)),
+            functools.partial(_block_means, factors=dict(enumerate(factors, start=2))),
+            _relabel(run, [functools.partial(_pool_labels, factor=factor) for factor in factors]),
+        )
+
+    def _spread(self, run: Run) -> Run:
+        factors, fine = self._factors(run), getattr(self, "grid_", ())
+        if (
+            tuple(-(-size // factor) for size, factor in zip(fine, factors, strict=False))
+            != run.grid
+        ):
+            fine = tuple(size * factor for size, factor in zip(run.grid, factors, strict=True))
+        edges = [_block_edges(size, factor) for size, factor in zip(fine, factors, strict=True)]
+        return run.regridded(
+            fine,
+            functools.partial(_upsample, edges=edges),
+            _relabel(run, [functools.partial(_spread_labels, edges=along) for along in edges]),
+        )

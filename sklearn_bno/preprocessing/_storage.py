@@ -1,0 +1,67 @@
+"""Reading frames from arrays in memory or on disk, and pickling the latter by path."""
+
+import mmap
+import os
+from collections.abc import Callable
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from .. import _memory
+
+
+def read_frames(field: Any, frames: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Return the given frames of a time-first array, with NaN for masked values."""
+    steps = np.diff(frames)
+    if len(frames) == 1 or (len(frames) and steps[0] > 0 and (steps == steps[0]).all()):
+        step = int(steps[0]) if len(steps) else 1
+        values = np.asanyarray(field[int(frames[0]) : int(frames[-1]) + 1 : step])
+    elif isinstance(field, np.ndarray):
+        values = field[frames]
+    else:
+        # File formats take only increasing indices.
+        distinct, places = np.unique(frames, return_inverse=True)
+        values = np.asanyarray(field[distinct])[places]
+    return np.asarray(np.ma.filled(values.astype(dtype, copy=False), np.nan))
+
+
+class _Reference:
+    """Pickles as a call that opens an array again."""
+
+    def __init__(self, opener: Callable[..., Any], *arguments: Any) -> None:
+        self.call = opener, arguments
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return self.call
+
+
+def _open_hdf5(path: str, name: str) -> h5py.Dataset:
+    return h5py.File(path, "r")[name]
+
+
+def _open_map(path: str, dtype: np.dtype, offset: int, shape: tuple[int, ...]) -> np.memmap:
+    return np.memmap(path, dtype, "r", offset, shape)
+
+
+def by_reference(field: Any) -> Any:
+    """Return what to pickle for an array: its path if it is a large one on disk."""
+    if isinstance(field, h5py.Dataset):
+        return _Reference(_open_hdf5, os.path.abspath(field.file.filename), field.name)
+    whole = field
+    while isinstance(getattr(whole, "base", None), np.ndarray):
+        whole = whole.base
+    # Changes to a copy-on-write map are not in its file.
+    if (
+        isinstance(whole, np.memmap)
+        and isinstance(whole.base, mmap.mmap)
+        and whole.filename
+        and whole.mode != "c"
+        and not np.ma.isMaskedArray(field)
+        and field.flags.c_contiguous
+        and field.nbytes > _memory.CHUNK_BYTES
+    ):
+        offset = whole.offset + byte_bounds(field)[0] - byte_bounds(whole)[0]
+        return _Reference(_open_map, str(whole.filename), field.dtype, offset, field.shape)
+    return field

@@ -1,0 +1,41 @@
+"""What the transformers of records share."""
+
+from typing import Any
+
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+
+from .._saved import SavedEstimator
+from ._record import read_runs
+from ._run import Run
+from ._windows import Windows
+
+
+class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A step that takes snapshots or ``Windows`` on any grid."""
+
+    channel_axis: int | str | None
+
+    def _fit_layout(self, X: Any) -> Run:
+        self._check_params()
+        if isinstance(X, Windows):
+            self.n_features_in_ = X.length
+            return X.record.layout
+        layout = read_runs(X, self.channel_axis)[0]
+        self.n_features_in_ = layout.frame[0] if layout.frame else 1
+        return layout
+
+    def _check_channel_axis(self, windows: Windows) -> None:
+        if self.channel_axis is not None and windows.record.layout.channel_position is None:
+            raise ValueError(
+                f"These Windows have no channels, and channel_axis={self.channel_axis!r} cannot "
+                "give them any. Pass it to make_windows instead."
+            )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,108 @@
+"""The pipeline step that turns snapshots into windows."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from .._params import CHANNEL_AXIS, NONE, Rules, integer
+from ._record import Record, read_runs
+from ._transformer import RecordTransformer
+from ._windows import WINDOW_DEFAULTS, Windows, cut_windows
+
+
+class WindowTransformer(RecordTransformer):
+    """Turn snapshots into :class:`Windows`, the last of which ends on the last frame.
+
+    Given ``Windows``, it cuts them to a shorter ``length`` with the same rows and end
+    frames, so that a search can tune the length against one ``y``. It refuses any
+    other change to them.
+
+    Parameters
+    ----------
+    length : int, default=None
+        Frames in a window. None keeps what ``Windows`` have, and is 20 for snapshots.
+    stride : int, default=None
+        Snapshots from one frame to the next. None keeps it, or is 1.
+    horizon : int, default=None
+        Frames to forecast. None keeps it, or is 1.
+    step : int, default=None
+        Snapshots from one window to the next. None keeps it, or is 1.
+    channel_axis : int or str, default=None
+        The axis or dimension of the snapshots that holds channels, if any.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The size of the second axis of the input to ``fit``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_bno import WindowTransformer
+    >>> WindowTransformer(20, stride=2).fit_transform(np.zeros((100, 8, 12)))
+    Windows(shape=(62, 20, 8, 12), stride=2, horizon=1)
+    """
+
+    _rules: ClassVar[Rules] = {name: [integer(), NONE] for name in WINDOW_DEFAULTS} | {
+        "channel_axis": CHANNEL_AXIS
+    }
+
+    def __init__(
+        self,
+        length: int | None = None,
+        *,
+        stride: int | None = None,
+        horizon: int | None = None,
+        step: int | None = None,
+        channel_axis: int | str | None = None,
+    ) -> None:
+        self.length = length
+        self.stride = stride
+        self.horizon = horizon
+        self.step = step
+        self.channel_axis = channel_axis
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and the layout of the input; nothing is learned.
+
+        Parameters
+        ----------
+        X : snapshots or Windows
+            The record.
+        y : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        self._fit_layout(X)
+        return self
+
+    def transform(self, X: Any) -> Windows:
+        """Return the windows of ``X``.
+
+        Parameters
+        ----------
+        X : snapshots or Windows
+            The record, on any grid.
+
+        Returns
+        -------
+        Windows of shape (rows, length, *frame)
+            The last rows have no targets yet; estimators leave them out of ``fit``.
+        """
+        self._check_params()
+        asked = {name: getattr(self, name) for name in WINDOW_DEFAULTS}
+        asked = {name: int(size) for name, size in asked.items() if size is not None}
+        if not isinstance(X, Windows):
+            record = Record(read_runs(X, self.channel_axis))
+            return cut_windows(record, for_targets=False, **(WINDOW_DEFAULTS | asked))
+        self._check_channel_axis(X)
+        for name, size in asked.items():
+            if size != getattr(X, name) and not (name == "length" and size < X.length):
+                raise ValueError(
+                    f"These Windows have {name}={getattr(X, name)}, and only a shorter length "
+                    f"keeps their rows and targets. Pass {name}={size} to make_windows instead."
+                )
+        return replace(X, length=asked.get("length", X.length))

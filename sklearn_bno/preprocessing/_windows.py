@@ -1,0 +1,271 @@
+"""Windows: a record and an index that together act as an array of rows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
+
+from .._memory import chunks, require_memory
+from .._params import CHANNEL_AXIS, check_params, integer
+from ._labels import Labels
+from ._record import Record, read_runs
+
+WINDOW_DEFAULTS = {"length": 20, "stride": 1, "horizon": 1, "step": 1}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows:
+    """Lazy rows of shape ``(length, *frame)`` over a record.
+
+    Get them from :func:`make_windows` or :class:`WindowTransformer`. Selecting rows
+    gives ``Windows`` over the same record, so splitting and pickling never copy a
+    frame once for each window. Any other indexing, or ``numpy.asarray``, gives an
+    array, with drop-outs filled in and NaN in a body or on land.
+
+    Parameters
+    ----------
+    record : Record
+        The snapshots, which are not copied.
+    ends : ndarray of int
+        The frame on which each row ends.
+    length : int
+        Frames in a row.
+    stride : int
+        Snapshots from one frame of a row to the next.
+    horizon : int
+        Frames after each row that are its target.
+    step : int
+        Snapshots from one row to the next, as the rows were made.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_bno import make_windows
+    >>> X, _ = make_windows(np.arange(10.0), length=3, stride=2)
+    >>> X.shape
+    (4, 3)
+    >>> np.asarray(X[2:])
+    array([[2., 4., 6.],
+           [3., 5., 7.]])
+    """
+
+    record: Record
+    ends: np.ndarray
+    length: int
+    stride: int
+    horizon: int
+    step: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """``(rows, length, *frame)``."""
+        return (len(self.ends), self.length, *self.record.layout.frame)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """Float32 or float64."""
+        return self.record.dtype
+
+    @property
+    def n_channels(self) -> int:
+        """The number of channels."""
+        return self.record.layout.n_channels
+
+    @property
+    def labels(self) -> Labels | None:
+        """The names, coordinates and attributes of a labelled record."""
+        return self.record.layout.labels
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The run of each row, for ``GroupKFold`` and ``LeaveOneGroupOut``."""
+        return self.record.run_of(self.ends)
+
+    def input_frames(self) -> np.ndarray:
+        """Return the (rows, length) numbers of each row's frames in the record."""
+        return self.ends[:, None] + self.stride * np.arange(1 - self.length, 1)
+
+    def target_frames(self, steps: int) -> np.ndarray:
+        """Return the (rows, steps) numbers of the following frames; -1 once they stop."""
+        record = self.record
+        frames = self.ends[:, None] + self.stride * np.arange(1, steps + 1)
+        inside = np.minimum(frames, len(record) - 1)
+        present = (frames == inside) & ~record.lost[inside]
+        present &= record.segments[inside] == record.segments[self.ends, None]
+        return np.where(np.logical_and.accumulate(present, 1), frames, -1)
+
+    def with_targets(self) -> "Windows":
+        """Return the rows whose ``horizon`` following frames are all in the record."""
+        return self[self.target_frames(self.horizon)[:, -1] >= 0]
+
+    def following_times(self, steps: int) -> pd.Index | None:
+        """Return the times of ``steps`` frames after each row, row by row."""
+        groups, offsets = self.groups, self.stride * np.arange(1, steps + 1)
+        parts = []
+        for rows in np.split(np.arange(len(self)), np.flatnonzero(np.diff(groups)) + 1):
+            run = groups[rows[0]]
+            timeline = self.record.runs[run].timeline
+            times = timeline and timeline.after(self.ends[rows] - self.record.starts[run], offsets)
+            if times is None:
+                return None
+            parts.append(times)
+        return parts[0].append(parts[1:]) if parts[1:] else parts[0]
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, *rest = key if isinstance(key, tuple) and key else (key,)
+        if rows is Ellipsis and rest:
+            return np.asarray(self)[key]
+        ends = self.ends[rows]
+        selected = replace(self, ends=np.ravel(ends))
+        whole = all(
+            part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in rest
+        )
+        if np.ndim(ends) == 1 and whole:
+            return selected
+        if np.ndim(ends) == 0:
+            return np.asarray(selected)[0][tuple(rest)]
+        places = (
+            slice(None) if isinstance(rows, slice) else np.arange(ends.size).reshape(ends.shape)
+        )
+        return np.asarray(selected)[(places, *rest)]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        require_memory(
+            math.prod(self.shape) * self.dtype.itemsize,
+            f"An array of windows of shape {self.shape}",
+            "Select fewer rows, or pass the Windows themselves.",
+        )
+        values = np.empty(self.shape, dtype or self.dtype)
+        layout, frames = self.record.layout, self.input_frames()
+        for rows in chunks(len(self), self.length * layout.frame_bytes):
+            part = self.record.filled(frames[rows].ravel(), blank=np.nan)
+            values[rows] = layout.to_outer(part).reshape(-1, *self.shape[1:])
+        return values
+
+    def __repr__(self) -> str:
+        return f"Windows(shape={self.shape}, stride={self.stride}, horizon={self.horizon})"
+
+
+def cut_windows(
+    record: Record, *, length: int, stride: int, horizon: int, step: int, for_targets: bool
+) -> Windows:
+    """Return every intact window of a record, ``step`` apart in each unbroken stretch.
+
+    With ``for_targets`` the windows count from the first frame and all have targets.
+    Otherwise they count back from the last frame.
+    """
+    length, stride, horizon, step = int(length), int(stride), int(horizon), int(step)
+    span = (length - 1) * stride
+    needed = span + 1 + for_targets * horizon * stride
+    edges = np.flatnonzero(np.diff(record.segments, prepend=-1, append=-1))
+    longest = int(np.diff(edges).max())
+    if needed <= longest:
+        stretches = [np.arange(a + span, b) for a, b in zip(edges, edges[1:], strict=False)]
+        ends = np.concatenate(
+            [ends[::step] if for_targets else ends[::-step][::-1] for ends in stretches]
+        )
+        windows = Windows(record, ends, length, stride, horizon, step)
+        if record.lost.any():
+            windows = windows[~record.lost[windows.input_frames()].any(1)]
+        windows = windows.with_targets() if for_targets else windows
+        if len(windows):
+            return windows
+    found = f"{longest} (n_samples={len(record)})"
+    if len(edges) > 2 or record.lost.any():
+        found = f"at most {longest} between its gaps, and {record.lost.sum()} lost (NaN) frames"
+    raise ValueError(
+        f"Too few snapshots: length={length} and stride={stride}"
+        f"{f' with horizon={horizon}' if for_targets else ''} need {needed} in a row, and the "
+        f"record has {found}. Shorten the window or give a longer record, with time first."
+    )
+
+
+def _targets(windows: Windows) -> np.ndarray:
+    record, frames = windows.record, windows.target_frames(windows.horizon)
+    width = windows.horizon * int(record.live.sum())
+    mapped = record.layout.mapped_file
+    if (
+        mapped is not None
+        and mapped.flags.c_contiguous
+        and len(record.runs) == 1
+        and not (record.has_mask or record.holed.any())
+        and 1 in (windows.horizon, windows.stride)
+    ):
+        # These targets lie side by side in the file, which may not fit in memory.
+        values = mapped[frames[0, 0] :].reshape(-1)
+        rows = np.lib.stride_tricks.sliding_window_view(values, width)
+        return rows[:: windows.step * record.live.size][: len(windows)]
+    require_memory(
+        len(windows) * width * record.dtype.itemsize,
+        f"y of shape {(len(windows), width)}",
+        "Take the rows from WindowTransformer and fit them without y.",
+    )
+    y = np.empty((len(windows), width), record.dtype)
+    for rows in chunks(len(y), y[0].nbytes):
+        values = record.filled(frames[rows].ravel())
+        y[rows] = record.flatten(values.reshape(-1, windows.horizon, *record.live.shape))
+    return y
+
+
+def make_windows(
+    snapshots: Any,
+    *,
+    length: int = 20,
+    stride: int = 1,
+    horizon: int = 1,
+    step: int = 1,
+    channel_axis: int | str | None = None,
+) -> tuple[Windows, np.ndarray]:
+    """Cut a record into rows and targets, for any scikit-learn scorer or splitter.
+
+    No row joins two runs, crosses a gap in time or holds a lost frame.
+
+    Parameters
+    ----------
+    snapshots : array-like of shape (time, *frame), xarray or pandas object, or list
+        The record. A list holds separate runs.
+    length : int, default=20
+        Frames in a window: the paper's n.
+    stride : int, default=1
+        Snapshots from one frame to the next, in a window and its target: the paper's k.
+    horizon : int, default=1
+        Frames to forecast: the paper's s.
+    step : int, default=1
+        Snapshots from the start of one window to the start of the next.
+    channel_axis : int or str, default=None
+        The axis or dimension of ``snapshots`` that holds channels, if any.
+
+    Returns
+    -------
+    X : Windows of shape (rows, length, *frame)
+        The rows, which refer to the record and do not copy it.
+    y : ndarray of shape (rows, horizon * values per frame)
+        The frames that follow each row, without the cells of a body or land and with
+        drop-outs filled in. Of a memory map it is a read-only view where possible.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_bno import make_windows
+    >>> X, y = make_windows(np.zeros((100, 8, 12)), length=20, stride=2, horizon=3)
+    >>> X.shape, y.shape
+    ((56, 20, 8, 12), (56, 288))
+    """
+    sizes = {"length": length, "stride": stride, "horizon": horizon, "step": step}
+    rules = {name: [integer()] for name in sizes} | {"channel_axis": CHANNEL_AXIS}
+    check_params("make_windows", rules, channel_axis=channel_axis, **sizes)
+    if isinstance(snapshots, Windows):
+        raise ValueError("These are Windows already. Use WindowTransformer to shorten them.")
+    windows = cut_windows(Record(read_runs(snapshots, channel_axis)), for_targets=True, **sizes)
+    return windows, _targets(windows)

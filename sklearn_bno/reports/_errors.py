@@ -1,0 +1,245 @@
+"""Forecast error by lead, channel and wavenumber, beside two free baselines."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.fft import dctn
+
+from .._memory import chunks
+from .._params import NONE, check_params, integer
+from ..estimators._forecast import unpack
+from ..preprocessing._pooling import PoolingTransformer
+from ..preprocessing._record import Record, is_list_of_runs, read_runs
+from ..preprocessing._window_transformer import WindowTransformer
+from ..preprocessing._windows import Windows, cut_windows
+from ._gaps import named
+
+_RULES = {"n_steps": [integer()], "n_windows": [integer(), NONE], "n_bands": [integer()]}
+_BASELINES = ("persistence", "mean flow")
+
+
+def _pooled(model: Any, windows: Windows) -> Windows:
+    for step in unpack(model)[0]:
+        if isinstance(step, PoolingTransformer):
+            windows = step.transform(windows)
+        elif not isinstance(step, WindowTransformer):
+            raise ValueError(
+                f"Errors are compared on one grid in one unit, which {type(step).__name__} "
+                "changes. Apply it to the record first, and pass the rest of the pipeline."
+            )
+    return windows
+
+
+class Comparison:
+    """Several models' forecasts from the same windows, as departures from the mean flow."""
+
+    def __init__(
+        self, models: Any, X: Any, n_steps: int, train: Any, n_windows: int | None
+    ) -> None:
+        models = named(models)
+        self.estimators = {name: unpack(model)[1] for name, model in models.items()}
+        self.names, self.steps = [*_BASELINES, *models], int(n_steps)
+        if not models or set(_BASELINES) & set(models):
+            raise ValueError(f"Give one or more models, under other names than {_BASELINES}.")
+        tasks = [estimator._task for estimator in self.estimators.values()]
+        self._task = max(tasks, key=lambda task: task.length)
+        windows = replace(self._as_windows(X, self._task.length), horizon=self.steps).with_targets()
+        if not len(windows):
+            raise ValueError(
+                f"Too few snapshots: no window of X is followed by n_steps={n_steps} frames. "
+                "Give a longer record or fewer steps."
+            )
+        count = min(len(windows), n_windows or len(windows))
+        windows = windows[np.linspace(0, len(windows) - 1, count).round().astype(int)]
+        self.windows, *others = (_pooled(model, windows) for model in models.values())
+        if any(other.shape != self.windows.shape for other in others):
+            raise ValueError("The models pool to different grids. Compare those on one grid.")
+        self.record = self.reference = self.windows.record
+        if train is not None:
+            self.reference = _pooled(next(iter(models.values())), self._as_windows(train, 1)).record
+        if self.reference.live.shape != self.record.live.shape:
+            raise ValueError("train and X have frames of different shapes. Put them on one grid.")
+        total, count = np.zeros((2, *self.record.live.shape))
+        for _, values in self.reference.chunks():
+            total += np.nansum(values, 0, np.float64)
+            count += (~np.isnan(values)).sum(0)
+        self.mean = total / np.where(count, count, np.nan)
+
+    def _as_windows(self, X: Any, length: int) -> Windows:
+        if isinstance(X, Windows):
+            return X
+        runs = read_runs(X, self._task.channel_axis_in(X[0] if is_list_of_runs(X) else X))
+        sizes = {"length": length, "stride": self._task.stride or 1, "horizon": 1, "step": 1}
+        return cut_windows(Record(runs), for_targets=False, **sizes)
+
+    @property
+    def channels(self) -> list[Any]:
+        """The channels' names, or else their numbers."""
+        return self.record.layout.channel_names or list(range(len(self.mean)))
+
+    def fluctuations(self) -> Iterator[np.ndarray]:
+        """Yield the reference record's departures from its mean."""
+        return (values - self.mean for _, values in self.reference.chunks())
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Yield the truth and each forecast for some rows: (rows, steps, channels, *grid)."""
+        for rows in chunks(len(self.windows), self.steps * self.record.layout.frame_bytes):
+            windows = self.windows[rows]
+            truth = self.record.read(windows.target_frames(self.steps).ravel())
+            truth = truth.reshape(len(windows), self.steps, *self.mean.shape) - self.mean
+            last = self.record.filled(windows.ends)[:, None] - self.mean
+            forecasts = [np.broadcast_to(last, truth.shape), np.zeros_like(truth)]
+            for estimator in self.estimators.values():
+                cut = WindowTransformer(estimator.n_features_in_).transform(windows)
+                forecasts.append(estimator._forecast(cut, self.steps) - self.mean)
+            yield truth, forecasts
+
+
+def _total(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Sum (rows, steps, channels, *grid) values over rows and cells."""
+    return values.sum((0, *range(3, values.ndim)), where=known)
+
+
+def error_report(
+    models: Any, X: Any, *, n_steps: int = 9, train: Any = None, n_windows: int | None = 32
+) -> pd.DataFrame:
+    """Tabulate error by model, channel and lead, beside persistence and the mean flow.
+
+    Parameters
+    ----------
+    models : dict of fitted models, or one
+        Estimators, searches, or pipelines of pooling and windowing.
+    X : snapshots or Windows
+        The record to forecast within; use a part that no model was fitted on.
+    n_steps : int, default=9
+        The last lead.
+    train : snapshots or Windows, default=None
+        The record whose time mean is the mean flow, and whose RMS fluctuation is the
+        unit of error. None uses ``X``.
+    n_windows : int or None, default=32
+        The number of evenly spaced windows to forecast from. None takes all.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by ``model``, ``channel`` and ``lead``. ``nrmse`` is the RMS error over
+        the RMS fluctuation. ``correlation`` is that of the forecast and true departures
+        from the mean flow, and is 0 for the mean flow itself.
+
+    Examples
+    --------
+    >>> from sklearn_bno import DMDForecaster, make_windows, reports
+    >>> from sklearn_bno.datasets import make_waves
+    >>> waves = make_waves(100, shape=(8, 16))
+    >>> model = DMDForecaster().fit(*make_windows(waves[:60]))
+    >>> report = reports.error_report({"DMD": model}, waves[60:], train=waves[:60])
+    >>> report["nrmse"].groupby("model", sort=False).mean().round(1).to_dict()
+    {'persistence': 1.1, 'mean flow': 1.0, 'DMD': 0.0}
+    """
+    check_params("error_report", _RULES, n_steps=n_steps, n_windows=n_windows)
+    comparison = Comparison(models, X, n_steps, train, n_windows)
+    squares = cells = np.zeros(())
+    for values in comparison.fluctuations():
+        known = ~np.isnan(values[:, None])
+        squares, cells = squares + _total(values[:, None] ** 2, known), cells + _total(known, known)
+    sums = np.zeros(())
+    for truth, forecasts in comparison:
+        known = ~np.isnan(truth)
+        sums = sums + [
+            [_total(term, known) for term in (known, (f - truth) ** 2, f * truth, f**2, truth**2)]
+            for f in forecasts
+        ]
+    count, error, product, forecast_size, true_size = np.moveaxis(sums, 1, 0)
+    norms = np.sqrt(forecast_size * true_size)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns = {
+            "nrmse": np.sqrt(error / count / (squares / cells)),
+            "correlation": np.where(norms == 0, 0, product / norms),
+        }
+    levels = [comparison.names, comparison.channels, range(1, n_steps + 1)]
+    index = pd.MultiIndex.from_product(levels, names=["model", "channel", "lead"])
+    return pd.DataFrame({k: v.swapaxes(1, 2).ravel() for k, v in columns.items()}, index)
+
+
+def skill_horizon(report: pd.DataFrame, *, threshold: float = 0.8) -> pd.Series:
+    """Return the first lead at which each model's correlation is below a threshold.
+
+    Parameters
+    ----------
+    report : DataFrame
+        From :func:`error_report`.
+    threshold : float, default=0.8
+        The least useful correlation.
+
+    Returns
+    -------
+    Series
+        Indexed by ``model`` and ``channel``. It is infinite where the correlation stays
+        up through the report's last lead.
+    """
+    leads = pd.Series(report.index.get_level_values("lead"), report.index, float, "skill_horizon")
+    failed = leads.mask(report["correlation"] >= threshold, np.inf)
+    return failed.groupby(["model", "channel"], sort=False).min()
+
+
+def wavenumber_report(
+    models: Any,
+    X: Any,
+    *,
+    n_steps: int = 9,
+    train: Any = None,
+    n_windows: int | None = 32,
+    n_bands: int = 4,
+) -> pd.DataFrame:
+    """Tabulate error by wavenumber band, to show which scales a model forecasts.
+
+    Fields are split by a cosine transform, which needs no periodic domain. Bands are
+    octaves below the grid's limit of 0.5 cycles per cell; the outer two are open-ended.
+
+    Parameters
+    ----------
+    models : dict of fitted models, or one
+        As in :func:`error_report`.
+    X : snapshots or Windows
+        The record to forecast within.
+    n_steps : int, default=9
+        The last lead.
+    train : snapshots or Windows, default=None
+        The record whose time mean is the mean flow. None uses ``X``.
+    n_windows : int or None, default=32
+        The number of evenly spaced windows to forecast from. None takes all.
+    n_bands : int, default=4
+        The number of bands.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by ``model``, ``channel``, ``lead`` and ``band`` (cycles per cell).
+        ``nrmse`` is the RMS error in the band over the true fluctuation in it, and
+        ``share`` is the band's share of that fluctuation's energy.
+    """
+    check_params("wavenumber_report", _RULES, n_steps=n_steps, n_windows=n_windows, n_bands=n_bands)
+    comparison = Comparison(models, X, n_steps, train, n_windows)
+    grid = comparison.record.layout.grid
+    if not grid:
+        raise ValueError("A scalar series has no wavenumbers. Use error_report.")
+    waves = np.sqrt(sum((k / (2 * n)) ** 2 for k, n in zip(np.indices(grid), grid, strict=True)))
+    edges = [0, *(0.5 ** np.arange(n_bands, 1, -1)), np.inf]
+    membership = np.eye(n_bands)[np.digitize(waves.ravel(), edges) - 1]
+
+    sums = np.zeros(())
+    for truth, forecasts in comparison:
+        misses = (np.where(np.isnan(truth), 0, forecast - truth) for forecast in forecasts)
+        spectra = (dctn(miss, axes=range(3, miss.ndim), norm="ortho") for miss in misses)
+        sums = sums + [(s**2).sum(0).reshape(*s.shape[1:3], -1) @ membership for s in spectra]
+    energies = sums.swapaxes(1, 2)
+    true = np.broadcast_to(energies[_BASELINES.index("mean flow")], energies.shape)
+    bands = pd.IntervalIndex.from_breaks(edges, closed="left")
+    levels = [comparison.names, comparison.channels, range(1, n_steps + 1), bands]
+    index = pd.MultiIndex.from_product(levels, names=["model", "channel", "lead", "band"])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns = {"nrmse": np.sqrt(energies / true), "share": true / true.sum(3, keepdims=True)}
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)

@@ -1,0 +1,77 @@
+"""A BNO forecast taken apart."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from .._params import check_params, integer
+from ..estimators._forecast import Request, for_each_run
+from ..estimators._rollout import window_batches
+from ..nn._grid_network import GridNetwork
+
+
+class ForecastParts(NamedTuple):
+    """The two fields that sum to a forecast, and a table of how they were weighed."""
+
+    koopman: Any
+    corrector: Any
+    trust: pd.DataFrame
+
+
+def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
+    """Split a BNO's forecast into its Koopman part and its corrector part.
+
+    Parameters
+    ----------
+    model : BNORegressor, Pipeline or search
+        Fitted, with ``architecture="grid"``.
+    X : snapshots, list of snapshots, Windows or array of shape (rows, length, *frame)
+        What to continue, as in :func:`sklearn_bno.forecast`.
+    n_steps : int
+        The number of frames.
+
+    Returns
+    -------
+    koopman : ndarray or labelled array
+        What the window's own DMD forecasts, shaped like the forecast.
+    corrector : ndarray or labelled array
+        What the network adds to that; the two sum to the forecast.
+    trust : DataFrame
+        Indexed by ``window`` and ``lead``. ``window_dmd``, ``global_dmd`` and
+        ``network`` are the weights of the three branches, and sum to 1. ``backtest`` is
+        DMD's error on the window's last frame over that of persistence.
+
+    Notes
+    -----
+    The three come as a named tuple, and a list of runs gives a list of them.
+    """
+    check_params("forecast_parts", {"n_steps": [integer()]}, n_steps=n_steps)
+
+    def split(run: Any) -> ForecastParts:
+        request = Request(model, run)
+        estimator, windows, steps = request.estimator, request.windows, int(n_steps)
+        module = estimator.net_.module_
+        if not isinstance(module, GridNetwork) or module.fusion is None:
+            raise ValueError(
+                'Only a BNORegressor with architecture="grid" has parts that add up. The paper\'s '
+                "network joins its branches before a ReLU."
+            )
+        whole = request.finish(estimator._forecast(windows, steps))
+        koopman = request.finish(estimator._forecast(windows, steps, koopman_only=True))
+        backtests = np.empty(len(windows))
+        batches = window_batches(
+            estimator.net_, windows.record, windows.input_frames(), 1, estimator._align(windows)
+        )
+        for rows, batch in batches:
+            backtests[rows] = module.window_dmd(batch["frames"], batch["index"], 1)[1].cpu().numpy()
+        weights = module.fusion.weights(torch.from_numpy(backtests), steps).flatten(0, 1).numpy()
+        levels = [range(len(windows)), range(1, steps + 1)]
+        index = pd.MultiIndex.from_product(levels, names=["window", "lead"])
+        trust = pd.DataFrame(weights, index, ["window_dmd", "global_dmd", "network"])
+        return ForecastParts(
+            koopman, whole - koopman, trust.assign(backtest=backtests.repeat(steps))
+        )
+
+    return for_each_run(X, split)
