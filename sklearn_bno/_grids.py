@@ -22,9 +22,10 @@ def regrid(
     if len(target) <= len(source) or len(source) < 3:
         spline = make_interp_spline(source, integral, k=1)
     else:
-        spline = make_interp_spline(
-            source, integral, k=3, bc_type="periodic" if periodic else "natural"
-        )
+        # The field's odd derivatives vanish at the ends, which keeps it from overshooting.
+        flat = [(order, np.zeros(values.shape[1:])) for order in (2, 4)]
+        ends = "periodic" if periodic else (flat, flat)
+        spline = make_interp_spline(source, integral, k=5, bc_type=ends)
     averages = np.diff(spline(target), axis=0) / np.diff(target).reshape(column)
     return np.moveaxis(averages + mean, 0, axis)
 

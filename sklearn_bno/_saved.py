@@ -23,7 +23,8 @@ class SavedEstimator(BaseEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         """Take back the result of :meth:`_fitted_state`."""
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

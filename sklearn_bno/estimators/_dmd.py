@@ -11,9 +11,10 @@ from ..preprocessing._windows import Windows
 from ._assessment import assess
 from ._base import CALIBRATED_LEADS, BaseForecaster, Learned
 from ._examples import Examples
-from ._frames import Frames, channel_statistics
+from ._frames import Frames
 from ._global_fit import BASIS_FRAMES, GlobalFit, Setting
 from ._net import ForecastNet
+from ._statistics import channel_statistics
 from ._task import Alignment, Task
 
 _TAIL = 0.2

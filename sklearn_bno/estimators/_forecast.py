@@ -15,7 +15,7 @@ from ..preprocessing._pooling import PoolingTransformer
 from ..preprocessing._record import Record, is_list_of_runs
 from ..preprocessing._run import Run
 from ..preprocessing._window_transformer import WindowTransformer
-from ..preprocessing._windows import Windows, cut_windows
+from ..preprocessing._windows import Windows
 from ._bands import MAX_COVERAGE
 from ._base import BaseForecaster
 
@@ -65,14 +65,8 @@ class Request:
         task = self.estimator._task
         if not isinstance(X, Windows):
             self._by_row = not isinstance(X, Labelled) and np.ndim(X) == task.frame_ndim + 2
-            X = self.estimator._as_windows(X) if self._by_row else self._cut(X)
+            X = self.estimator._as_windows(X) if self._by_row else task.cut(X)
         self.windows = X if self._by_row else _last_window(X)
-
-    def _cut(self, snapshots: Any) -> Windows:
-        task = self.estimator._task
-        run = Run(snapshots, task.channel_axis_in(snapshots))
-        sizes = {"length": task.length, "stride": task.stride or 1, "horizon": task.horizon}
-        return cut_windows(Record([run]), step=1, for_targets=False, **sizes)
 
     def finish(self, future: np.ndarray) -> Any:
         """Return (rows, steps, channels, *grid) values as the user holds their record."""

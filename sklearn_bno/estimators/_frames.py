@@ -1,4 +1,4 @@
-"""Training frames as tensors, and the statistics that standardise them."""
+"""Training frames as tensors."""
 
 import copy
 import math
@@ -12,30 +12,11 @@ from .._memory import RESIDENT_BYTES, chunks
 from ..nn._resample import resample
 from ..preprocessing._record import Record
 from ._rollout import live_cells, to_tensor
-
-_STATISTICS_BYTES = 2**24
-
-
-def sample(frames: np.ndarray, count: int) -> np.ndarray:
-    """Return at most ``count`` of the frames, in order, and always the same ones.
-
-    They are drawn at random since an even spacing could lock on to a flow's period.
-    """
-    return np.sort(np.random.default_rng(0).permutation(frames)[: max(2, count)])
+from ._statistics import sample
 
 
-def channel_statistics(record: Record, frames: np.ndarray) -> dict[str, list[float]]:
-    """Return each channel's mean and deviation over some frames of a record."""
-    values = record.read(sample(frames, _STATISTICS_BYTES // record.layout.frame_bytes))
-    statistics: dict[str, list[float]] = {"mean": [], "scale": []}
-    for channel in np.moveaxis(values, 1, 0):
-        present = channel[~np.isnan(channel)].astype(np.float64)
-        # In units of the peak, the squares of huge values do not overflow.
-        peak = float(np.abs(present).max()) or 1.0
-        present /= peak
-        statistics["mean"].append(peak * float(present.mean()))
-        statistics["scale"].append(peak * (float(present.std()) or 1.0))
-    return statistics
+def _cache_budget(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES
 
 
 class Frames:
@@ -47,13 +28,12 @@ class Frames:
     def __init__(self, record: Record, used: np.ndarray, module: Any, device: torch.device) -> None:
         self._record, self._prepare, self._device = record, module.prepare, device
         self._live = live_cells(record, device)
-        self._values = self._missing = self._factor = None
+        self._values: Tensor | None = None
+        self._missing: Tensor | None = None
+        self._factor: Tensor | None = None
         first, missing = self._load(used[:1])
         self.shape, self.frame_bytes = first.shape[1:], first.nbytes
-        budget = (
-            torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else RESIDENT_BYTES
-        )
-        if len(used) * first.nbytes <= budget:
+        if len(used) * first.nbytes <= _cache_budget(device):
             self._places = np.zeros(len(record), int)
             self._places[used] = np.arange(len(used))
             values = first.new_empty(len(used), *self.shape)

@@ -18,8 +18,8 @@ from ..nn._unet import plan
 from ._base import BaseForecaster, Learned
 from ._checkpoint import Checkpoint
 from ._examples import Examples
-from ._frames import channel_statistics
 from ._net import ForecastNet
+from ._statistics import channel_statistics, periodic_axes
 from ._task import Task
 from ._training import split_examples, train
 
@@ -40,8 +40,9 @@ share_weights : bool, default=False
 train_pool : int, default=1
     Train on a copy that is this many times coarser along each axis. Forecasts are still
     on the grid that is given.
-periodic : bool or sequence of bool, default=False
-    Whether the domain wraps around, along every grid axis or along each. For ``"grid"``.
+periodic : "auto", bool or sequence of bool, default="auto"
+    Whether the ``"grid"`` convolutions wrap around, along every grid axis or along each.
+    ``"auto"`` wraps an axis whose two ends move together like neighbouring cells.
 max_epochs : "auto" or int, default="auto"
     Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
     after 12,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
@@ -109,7 +110,7 @@ class NeuralForecaster(BaseForecaster):
         "architecture": [one_of("grid", "paper")],
         "share_weights": [BOOLEAN],
         "train_pool": [integer()],
-        "periodic": [BOOLEAN, sequence_of(BOOLEAN)],
+        "periodic": [AUTO, BOOLEAN, sequence_of(BOOLEAN)],
         "max_epochs": [AUTO, integer()],
         "max_time": [number(0), NONE],
         "batch_size": [AUTO, integer()],
@@ -138,7 +139,7 @@ class NeuralForecaster(BaseForecaster):
         architecture: str = "grid",
         share_weights: bool = False,
         train_pool: int = 1,
-        periodic: Any = False,
+        periodic: Any = "auto",
         max_epochs: int | str = "auto",
         max_time: float | None = None,
         batch_size: int | str = "auto",
@@ -187,6 +188,9 @@ class NeuralForecaster(BaseForecaster):
             raise ValueError(f"device={self.device!r} is not available here. Use 'auto' or 'cpu'.")
         return device
 
+    def _is_warm(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
     def _settings(self, task: Task, head: Examples) -> dict[str, Any]:
         """Return the arguments of the module, but for the channels' statistics."""
         rank, paper = getattr(self, "rank", None), self.architecture == "paper"
@@ -201,7 +205,9 @@ class NeuralForecaster(BaseForecaster):
             "share_weights": bool(self.share_weights),
         }
         if paper:
-            if np.any(self.periodic) or task.n_channels > FILTERS:
+            if (
+                not isinstance(self.periodic, str) and np.any(self.periodic)
+            ) or task.n_channels > FILTERS:
                 raise ValueError(
                     f'architecture="paper" has no periodic padding and takes at most {FILTERS} '
                     'channels. Use architecture="grid".'
@@ -216,7 +222,12 @@ class NeuralForecaster(BaseForecaster):
             raise ValueError(
                 f"periodic={self.periodic} needs one entry for each axis of the grid {task.grid}."
             )
-        periodic = np.broadcast_to(self.periodic, len(grid)).tolist()
+        if not isinstance(self.periodic, str):
+            periodic = np.broadcast_to(self.periodic, len(grid)).tolist()
+        elif self._is_warm() and hasattr(self.net_.module_, "periodic"):
+            periodic = list(self.net_.module_.periodic)
+        else:
+            periodic = periodic_axes(head.record, head.frames())
         # With horizon 1 the CNN is a plain map from one window to the next frame.
         leads = _LEADS if rank else min(_LEADS, task.horizon)
         return settings | {
@@ -256,7 +267,7 @@ class NeuralForecaster(BaseForecaster):
     def _learn(self, examples: Examples, task: Task, started: float) -> Learned:
         parts = split_examples(examples, self.validation_fraction, self.architecture)
         settings = self._settings(task, parts[1])
-        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        fresh = not self._is_warm()
         if fresh:
             settings |= channel_statistics(examples.record, parts[1].frames())
             net = ForecastNet.around(self._modules[self.architecture], settings, self._device())
@@ -345,7 +356,7 @@ class BNORegressor(NeuralForecaster):
         architecture: str = "grid",
         share_weights: bool = False,
         train_pool: int = 1,
-        periodic: Any = False,
+        periodic: Any = "auto",
         max_epochs: int | str = "auto",
         max_time: float | None = None,
         batch_size: int | str = "auto",

@@ -106,12 +106,12 @@ class GridRecipe(Recipe):
         return examples.targets[:, : self.stack.leads]
 
     def loss(self, forecast: Tensor, truth: Tensor) -> Tensor:
-        """Return each frame's NRMSE, weighted by the inverse of its lead."""
+        """Return each frame's NRMSE, weighted by the inverse square of its lead."""
         size = self.stack.fluctuation
         squares, known = _squared_errors(forecast / size, truth / size)
         counts = known.flatten(2).sum(2)
         errors = (squares.flatten(2).sum(2) / counts.clamp(min=1) + 1e-12).sqrt()
-        weights = (counts > 0) / torch.arange(1, self.stack.leads + 1, device=truth.device)
+        weights = (counts > 0) / torch.arange(1, self.stack.leads + 1, device=truth.device) ** 2
         return (errors * weights).sum() / weights.sum().clamp(min=1e-6)
 
     def optimizer(self) -> torch.optim.Optimizer:

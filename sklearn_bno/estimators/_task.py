@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import xarray as xr
 
-from ..preprocessing._record import same_step
+from ..preprocessing._record import Record, read_runs, same_step
 from ..preprocessing._run import Run
-from ..preprocessing._windows import Windows
+from ..preprocessing._windows import Windows, cut_windows
 from ._examples import BareWindows
 
 
@@ -79,7 +78,7 @@ class Task:
             grid_dims=None if run.grid_dims is None or run.is_table else [*map(str, run.grid_dims)],
             extents=_extents(run),
             sensors=None if columns is None or not run.grid else [*map(str, columns)],
-            time_step=timeline and timeline.step,
+            time_step=timeline.step if timeline else None,
             time_unit=timeline.unit if timeline else "",
         )
 
@@ -88,13 +87,11 @@ class Task:
         """The number of axes of a frame as the user holds it."""
         return len(self.grid) + (self.channel_position is not None)
 
-    def channel_axis_in(self, snapshots: Any) -> int | str | None:
-        """Return the ``channel_axis`` that reads snapshots as the fitted ones were read."""
-        if self.channel_position is None or isinstance(snapshots, xr.Dataset):
-            return None
-        if isinstance(snapshots, xr.DataArray) and self.channel_dim in snapshots.dims:
-            return self.channel_dim
-        return self.channel_position + 1
+    def cut(self, snapshots: Any, length: int | None = None) -> Windows:
+        """Return the windows of a record, read and cut as the fitted ones were."""
+        record = Record(read_runs(snapshots, fitted=(self.channel_position, self.channel_dim)))
+        sizes = {"length": length or self.length, "stride": self.stride or 1, "step": 1}
+        return cut_windows(record, horizon=self.horizon, for_targets=False, **sizes)
 
     def align(self, X: Windows, owner: str) -> "Alignment":
         """Check that windows pose this task, and return how to order their values."""
@@ -127,12 +124,12 @@ class Task:
                 "Cut the windows with the fitted stride, or fit again."
             )
         unit, step = self.time_unit, self.time_step
-        if step and given.time_step and unit == given.time_unit:
-            if not same_step(step, given.time_step):
-                raise ValueError(
-                    f"The model was fitted at a time step of {step:g}{unit}, and X has "
-                    f"{given.time_step:g}{unit}. Resample X to the fitted step, or fit again."
-                )
+        other = given.time_step if unit == given.time_unit else None
+        if step and other and not same_step(step, other):
+            raise ValueError(
+                f"The model was fitted at a time step of {step:g}{unit}, and X has {other:g}{unit}. "
+                "Resample X to that step, or fit again."
+            )
 
     def _check_domain(self, given: "Task", axes: list[int]) -> None:
         if not (self.extents and given.extents and self.grid_dims):

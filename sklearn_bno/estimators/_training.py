@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._memory import CHUNK_BYTES
 from ..nn._global import GlobalKoopman
 from ..nn._grid_network import GridNetwork
 from ._assessment import ASSESSED_ROWS, Assessment, assess, rows_reaching
@@ -54,6 +55,12 @@ def _assessment_budget(
     return rows, rows * per_row
 
 
+def _adapt(module: GridNetwork, frames: Frames, head: Examples) -> None:
+    pairs = head.spread(max(2, min(64, CHUNK_BYTES // head.record.layout.frame_bytes)))
+    changes = frames.get(pairs.targets[:, 0]) - frames.get(pairs.inputs[:, -1])
+    module.stack.adapt(frames.some(head.frames(), _STATISTICS_FRAMES), changes, frames.live())
+
+
 def train(
     net: ForecastNet,
     parts: tuple[Examples, Examples, Examples],
@@ -75,7 +82,7 @@ def train(
         module.stack.cpu().reset(torch.Generator().manual_seed(seed))
         module.to(net.device)
         if on_grid:
-            module.stack.adapt(frames.some(head.frames(), _STATISTICS_FRAMES), frames.live())
+            _adapt(module, frames, head)
     fused = on_grid and module.fusion is not None and len(tail) > 0
     if fused:
         final_koopman = fit_record_koopman(net, frames, head, tail, examples)

@@ -9,8 +9,8 @@ _USUAL_THRESHOLD = 0.02
 _THRESHOLDS = (_USUAL_THRESHOLD, 0.005, 0.05, 0.001, 0.15, 0.5, 1.5)
 # An unusual threshold must gain this much, relatively and in NRMSE, to be chosen.
 _MARGIN, _NEGLIGIBLE = 0.01, 3e-4
-# A share that the global operator keeps for ever, and not only over the measured leads.
-_DOMINANT = 0.85
+# Below this NRMSE at the last measured lead, the record's operator describes the flow.
+_LINEAR = 0.2
 
 
 def _gate(backtests: Tensor, threshold: Tensor | float) -> Tensor:
@@ -28,19 +28,21 @@ class Fusion(nn.Module):
 
     threshold: Tensor
     shares: Tensor
+    lasting_share: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("threshold", torch.tensor(_USUAL_THRESHOLD))
         self.register_buffer("shares", torch.zeros(1))
+        self.register_buffer("lasting_share", torch.tensor(0.0))
 
     def weights(self, backtests: Tensor, steps: int) -> Tensor:
         """Return the (batch, steps, 3) weights of ``k``, ``r`` and ``n``."""
         shares = precise(self.shares).to(backtests.device)
-        # A linear operator decays to the mean flow, so a long rollout is left to the network.
+        # On a chaotic flow a linear operator decays to the mean, so its share fades out.
         leads = torch.arange(steps, device=backtests.device)
         fading = (2 - (leads + 1) / len(shares)).clamp(0, 1)
-        lasting = (shares[-1] > _DOMINANT) * (1 - fading)
+        lasting = float(self.lasting_share) * (1 - fading)
         shares = shares[leads.clamp(max=len(shares) - 1)] * fading + lasting
         gate = _gate(backtests, precise(self.threshold).to(backtests.device))[:, None]
         return torch.stack([(1 - gate).expand(-1, steps), gate * shares, gate * (1 - shares)], 2)
@@ -67,3 +69,5 @@ class Fusion(nn.Module):
                 best = error
                 self.threshold.fill_(threshold)
                 self.shares = shares.to(self.shares)
+        record_error = (products[:, -1, 1, 1].sum() / known[:, -1].sum()).sqrt()
+        self.lasting_share.fill_(bool(record_error < _LINEAR and self.shares[-1] > 0.5))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._detail import detail_by_analogy
 from ._forecaster import Forecaster, as_rows, per_channel
 from ._fusion import Fusion
 from ._global import GlobalKoopman
@@ -14,8 +15,8 @@ from ._koopman import Koopman
 from ._resample import pool_onto, resample
 from ._stack import GridStack
 
-# With this backtest, DMD and the window's mean forecast unresolved detail equally well.
-_DETAIL_BACKTEST = 0.5
+# With this backtest, DMD and analogy forecast unresolved detail equally well.
+_DETAIL_BACKTEST = 0.25
 # A branch with less weight than this changes nothing that float32 can hold.
 _NEGLIGIBLE = 1e-7
 
@@ -99,40 +100,53 @@ class GridNetwork(Forecaster):
         koopman_only: bool = False,
     ) -> Tensor:
         """Forecast ``steps`` frames; see :class:`Forecaster`."""
-        given = tuple(frames.shape[3 if index is None else 2 :])
         if self.fusion is None:
-            same = given == self.grid
-            base = as_rows(frames, index, 1) if same else _window_mean(frames, index)
+            base, trust = as_rows(frames, index, 1), None
             future = self.stack.roll_out(self._recent(frames, index, live, self.history), steps)
-            return self._corrected(base, future - self.prepare(base, live))
+            change = future - self.prepare(base, live)
+        else:
+            base, backtests = self.window_dmd(frames, index, steps)
+            if koopman_only:
+                return base
+            windows = self._recent(frames, index, live, self.history)
+            change = self._fused_change(self.prepare(base, live), windows, backtests)
+            leads = torch.arange(1, steps + 1, device=backtests.device)
+            trust = 1 / (1 + (backtests[:, None] * leads / _DETAIL_BACKTEST) ** 2)
+        if base.shape[3:] != self.grid:
+            future = self.prepare(base, live) + change
+            untrusted = self._detailed_mean(as_rows(frames, index), live, future)
+            base = untrusted if trust is None else untrusted.lerp(base, _per_frame(trust, base))
+            change = resample(future - self.prepare(base, live), base.shape[3:], self.periodic)
+        return torch.addcmul(base, change.to(base.dtype), per_channel(self.scale, base))
 
-        base, backtests = self.window_dmd(frames, index, steps)
-        if koopman_only:
-            return base
-        koopman = self.prepare(base, live)
-        cells = (..., *[None] * (koopman.ndim - 2))
+    def _fused_change(self, koopman: Tensor, windows: Tensor, backtests: Tensor) -> Tensor:
+        """Return what the other two branches add to the window's DMD forecast."""
+        assert self.fusion is not None
+        steps, change = koopman.shape[1], torch.zeros_like(koopman)
         _, of_record, of_network = self.fusion.weights(backtests, steps).to(koopman).unbind(2)
-        windows = self._recent(frames, index, live, self.history)
-        change = torch.zeros_like(koopman)
         for weights, branch in ((of_record, self._record_dmd), (of_network, self.stack.roll_out)):
             rows = weights.amax(1) > _NEGLIGIBLE
             if rows.any():
-                change[rows] += weights[rows][cells] * (
-                    branch(windows[rows], steps) - koopman[rows]
-                )
-        if given != self.grid:
-            leads = torch.arange(1, steps + 1, device=backtests.device)
-            trust = 1 / (1 + (backtests[:, None] * leads / _DETAIL_BACKTEST) ** 2)
-            base = torch.lerp(_window_mean(frames, index), base, trust.to(base)[cells])
-            change += koopman - self.prepare(base, live)
-        return self._corrected(base, change)
+                departure = branch(windows[rows], steps) - koopman[rows]
+                change[rows] += _per_frame(weights[rows], koopman) * departure
+        return change
 
-    def _corrected(self, base: Tensor, change: Tensor) -> Tensor:
-        """Add a change in z-scores on the trained grid to frames as the user has them."""
-        change = resample(change, base.shape[3:], self.periodic).to(base.dtype)
-        return torch.addcmul(base, change, per_channel(self.scale, base))
+    def _detailed_mean(self, windows: Tensor, live: Tensor | None, future: Tensor) -> Tensor:
+        """Return the windows' mean, with the detail that suits a forecast on the trained grid."""
+        mean = windows.mean(1, keepdim=True)
+        if any(size < own for size, own in zip(mean.shape[3:], self.grid, strict=True)):
+            return mean
+        scale = per_channel(self.scale, mean)
+        departures = ((windows - mean) / scale).float()
+        coarse = pool_onto(departures, live, self.grid)
+        detail = detail_by_analogy(
+            departures, coarse, future - self.prepare(mean, live), self.periodic
+        )
+        return torch.addcmul(
+            mean, (detail if live is None else detail * live).to(mean.dtype), scale
+        )
 
 
-def _window_mean(frames: Tensor, index: Tensor | None) -> Tensor:
-    batch, length = frames.shape[:2] if index is None else index.shape
-    return combine(frames.new_full((batch, 1, length), 1 / length), frames, index, affine=True)
+def _per_frame(values: Tensor, frames: Tensor) -> Tensor:
+    """Shape (batch, steps) values to broadcast over frames."""
+    return values.to(frames)[(..., *[None] * (frames.ndim - 2))]

@@ -12,7 +12,8 @@ _TIE = 1e-6
 class _InverseSqrt(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, rank: int, floor: Tensor) -> Tensor:
-        values, vectors = torch.linalg.eigh(matrix)
+        # A diverged network must end in a NaN loss, and not in the eigensolver's error.
+        values, vectors = torch.linalg.eigh(matrix.nan_to_num(0, 0, 0))
         kept = values > floor.unsqueeze(-1)
         kept[..., :-rank] = False
         roots = torch.where(kept, values.rsqrt(), 0.0)

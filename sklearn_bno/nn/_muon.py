@@ -35,7 +35,7 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, params: Iterable[Any], lr: float) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": 0.0, "matrices": False, "steps": 0})
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Evaluate ``closure``, then update the weights."""
         loss = closure() if closure else None
         with torch.no_grad():

@@ -1,6 +1,7 @@
 """The network of the paper's Table 1."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +24,7 @@ class PaperLayer(nn.Module):
         widths = (channels, FILTERS, 2 * FILTERS, FILTERS, channels)
         *branch, self.projection = (
             nn.Conv2d(before, after, kernel_size, padding=kernel_size // 2)
-            for before, after in zip(widths, widths[1:], strict=False)
+            for before, after in pairwise(widths)
         )
         self.branch = nn.ModuleList(branch)
 

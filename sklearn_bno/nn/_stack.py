@@ -1,6 +1,7 @@
 """The trained part of the grid architecture: Banach layers, and their rollout."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,6 +40,7 @@ class GridStack(nn.Module):
     activity: Tensor
     reach: Tensor
     fluctuation: Tensor
+    pace: Tensor
     seen: Tensor
 
     def __init__(
@@ -61,7 +63,7 @@ class GridStack(nn.Module):
         later = history + leads * (2 if rank else 1)
         inputs = [history] + [later] * (n_layers - 1)
         statics = 2 * channels + len(self.grid)
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             UNet(
                 channels * count,
                 statics,
@@ -76,23 +78,28 @@ class GridStack(nn.Module):
         for name in ("mean_flow", "activity", "reach"):
             self.register_buffer(name, torch.zeros(channels, *grid))
         self.register_buffer("seen", torch.ones(channels, *grid, dtype=torch.bool))
-        self.register_buffer("fluctuation", torch.ones(channels, *[1] * len(grid)))
+        for name in ("fluctuation", "pace"):
+            self.register_buffer(name, torch.ones(channels, *[1] * len(grid)))
 
     def reset(self, generator: torch.Generator) -> None:
         """Draw the weights."""
         for layer in self.layers:
             layer.reset(generator)
 
-    def adapt(self, frames: Tensor, seen: Tensor) -> None:
-        """Take statistics from (count, channels, *grid) frames and their live cells."""
+    def adapt(self, frames: Tensor, changes: Tensor, seen: Tensor) -> None:
+        """Take statistics from (count, channels, *grid) frames and one-step changes."""
+
+        def size(squares: Tensor) -> Tensor:
+            cells = seen.reshape(len(seen), -1).sum(1).clamp(min=1)
+            sizes = (squares.reshape(len(seen), -1).sum(1) / cells).sqrt()
+            return torch.where(sizes > 0, sizes, 1.0).view_as(self.pace)
+
         low, high = frames.aminmax(dim=0)
         self.seen = seen
         self.mean_flow = frames.mean(0)
-        self.activity = frames.std(0, correction=0) * (high > low)
-        energy = self.activity.square().reshape(len(seen), -1).sum(1)
-        size = (energy / seen.reshape(len(seen), -1).sum(1).clamp(min=1)).sqrt()
-        self.fluctuation = torch.where(size > 0, size, 1.0).view_as(self.fluctuation)
+        self.activity = (frames - self.mean_flow).square_().mean(0).sqrt() * (high > low)
         self.reach = torch.maximum(high - self.mean_flow, self.mean_flow - low)
+        self.fluctuation, self.pace = size(self.activity**2), size(changes.square().mean(0))
 
     def _settings(self) -> list[Tensor]:
         """Return each layer's features of the mean flow, its activity and the position."""
@@ -106,10 +113,13 @@ class GridStack(nn.Module):
 
     def _refine(self, windows: Tensor, settings: list[Tensor]) -> Tensor:
         """Return (batch, leads, channels, *grid) from windows that are 0 in unseen cells."""
-        recent, size = windows[:, -self.history :], self.fluctuation
+        recent, size = windows[:, -self.history :], self.pace
         # A mean flow that dwarfs the fluctuation would hide it from the convolutions.
-        level = self.mean_flow * (1 - (3 * size).clamp(max=1))
-        inputs = (recent - level) / size
+        level = self.mean_flow * (1 - (3 * self.fluctuation).clamp(max=1))
+        # Changes get their own scale, for flows that move little from frame to frame.
+        inputs = torch.cat(
+            [recent.diff(dim=1) / size, (recent[:, -1:] - level) / self.fluctuation], 1
+        )
         estimate = windows[:, -1:].expand(-1, self.leads, *windows.shape[2:])
         features = None
         for depth in range(self.n_layers):
@@ -153,11 +163,12 @@ class GridStack(nn.Module):
         limit = _HEADROOM * self.reach.reshape(len(self.reach), -1).amax(1).view_as(
             self.fluctuation
         )
-        windows, pending = windows * self.seen, []
+        windows = windows * self.seen
+        pending: list[Tensor] = []
         future = windows.new_empty(len(windows), steps, *windows.shape[2:])
         for step in range(steps):
             pending = [self._refine(windows, settings), *pending[: self.leads - 1]]
-            frame = sum(guess[:, age] for age, guess in enumerate(pending)) / len(pending)
+            frame = torch.stack([guess[:, age] for age, guess in enumerate(pending)]).mean(0)
             bound = (windows[:, -1] - self.mean_flow).abs().maximum(limit)
             frame = frame.clamp(self.mean_flow - bound, self.mean_flow + bound)
             future[:, step] = frame = torch.where(frozen, last, frame)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, pad
+from torch.nn.functional import pad, silu
 
 WIDTHS = (32, 48, 64, 64)
 _BLOCKS_DOWN = (1, 2, 1, 1)
@@ -78,7 +78,7 @@ class Convolution(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual convolution, GELU and pointwise mix."""
+    """A residual convolution, SiLU and pointwise mix."""
 
     def __init__(self, width: int, halo: Sequence[int], periodic: Sequence[bool]) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class Block(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """Refine (batch, width, *grid) features."""
-        return hidden + self.mix(gelu(self.spatial(hidden)))
+        return hidden + self.mix(silu(self.spatial(hidden)))
 
 
 class UNet(nn.Module):
@@ -146,12 +146,14 @@ class UNet(nn.Module):
             module.to(memory_format=self.layout)  # type: ignore[call-overload]
 
     def reset(self, generator: torch.Generator) -> None:
-        """Draw the weights, so that the output starts at zero."""
+        """Draw the weights, so that each block and the output start by adding nothing."""
         for weight in self.parameters():
-            if weight.ndim == 1 or weight is self.position or weight is self.head.layer.weight:
-                nn.init.zeros_(weight)
-            else:
-                nn.init.kaiming_uniform_(weight, math.sqrt(5), generator=generator)
+            nn.init.zeros_(weight)
+        for kernel in self.kernels():
+            nn.init.kaiming_uniform_(kernel, math.sqrt(5), generator=generator)
+        for block in self.modules():
+            if isinstance(block, Block):
+                nn.init.zeros_(block.mix.layer.weight)
 
     def kernels(self) -> list[nn.Parameter]:
         """Return the weights that act as hidden matrices."""

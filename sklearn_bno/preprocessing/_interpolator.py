@@ -119,7 +119,7 @@ class GridInterpolator(RecordTransformer):
                 f"entries, the last as (first, last) pairs; got shape={self.shape}, "
                 f"dims={self.dims} and bounds={bounds.tolist()}."
             )
-        axes = [np.linspace(*ends, size) for ends, size in zip(bounds, self.shape, strict=True)]
+        axes = [np.linspace(a, b, size) for (a, b), size in zip(bounds, self.shape, strict=True)]
         forward = to_grid(points, grid_points(axes), self.max_gap)
         if self.body is not None:
             forward.weights[np.broadcast_to(self.body, self.shape).astype(bool).ravel()] = np.nan
@@ -175,13 +175,15 @@ class GridInterpolator(RecordTransformer):
         if is_list_of_runs(X):
             return [self._map(run, source, stencil, coords) for run in X]
         channel_axis = self.channel_axis
-        if (channel_axis is None and not isinstance(X, xr.Dataset) and np.ndim(X) == len(source) + 2) or (isinstance(channel_axis, int) and channel_axis > 1):
+        if (
+            channel_axis is None and not isinstance(X, xr.Dataset) and np.ndim(X) == len(source) + 2
+        ) or (isinstance(channel_axis, int) and channel_axis > 1):
             channel_axis = -1
         run, target = Run(X, channel_axis), tuple(map(len, coords.values()))
         if run.grid != source:
             raise ValueError(
-                f"Expected snapshots of shape (time, {', '.join(map(str, source))}), with channels "
-                f"last or named by channel_axis; got frames of shape {run.frame}."
+                f"Expected frames of shape {source}, got {run.frame}. Put time first, and any "
+                "channels last or on channel_axis."
             )
 
         def interpolate(values: np.ndarray) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-Labelled = xr.DataArray | xr.Dataset | pd.DataFrame | pd.Series
+Labelled: TypeAlias = xr.DataArray | xr.Dataset | pd.DataFrame | pd.Series
 
 
 @dataclass(frozen=True)

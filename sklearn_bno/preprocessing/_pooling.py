@@ -10,7 +10,7 @@ import numpy as np
 from .._grids import fill_from_neighbours, regrid
 from .._params import CHANNEL_AXIS, Rules, integer, plain, sequence_of
 from ._labels import Labels
-from ._record import Record, is_list_of_runs, read_runs
+from ._record import Record, is_list_of_runs
 from ._run import Run
 from ._transformer import RecordTransformer
 from ._windows import Windows
@@ -176,9 +176,15 @@ class PoolingTransformer(RecordTransformer):
             The same kind of object: on the fitted grid if that pools to the grid of
             ``X``, else on one ``factor`` times finer.
         """
-        return self._map_runs(X, self._spread)
+        # Pooling can leave a fitted 3-D grid thin.
+        return self._map_runs(X, self._spread, thin=len(getattr(self, "grid_", ())) >= 3)
 
     def _factors(self, layout: Run) -> list[int]:
+        if not layout.grid:
+            raise ValueError(
+                f"Frames of shape {layout.frame} have no grid to pool. Reshape your data to "
+                "(time, *grid), or leave out the pooling."
+            )
         factors = plain(self.factor)
         if isinstance(factors, int):
             return [factors] * len(layout.grid)
@@ -189,12 +195,12 @@ class PoolingTransformer(RecordTransformer):
             )
         return factors
 
-    def _map_runs(self, X: Any, function: Callable[[Run], Run]) -> Any:
+    def _map_runs(self, X: Any, function: Callable[[Run], Run], *, thin: bool = False) -> Any:
         self._check_params()
         if isinstance(X, Windows):
             self._check_channel_axis(X)
             return replace(X, record=Record([function(run) for run in X.record.runs]))
-        results = [function(run).to_snapshots() for run in read_runs(X, self.channel_axis)]
+        results = [function(run).to_snapshots() for run in self._read(X, thin=thin)]
         return results if is_list_of_runs(X) else results[0]
 
     def _pool(self, run: Run) -> Run:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._grids import fill_from_neighbours
 from .._memory import chunks
-from ._run import Run
+from ._run import Run, channel_axis_in
 
 # Rounded time stamps move a mean time step by less than this share.
 _STEP_TOLERANCE = 0.01
@@ -24,9 +24,21 @@ def is_list_of_runs(data: Any) -> bool:
     )
 
 
-def read_runs(data: Any, channel_axis: int | str | None) -> list[Run]:
-    """Return the runs of any kind of record."""
-    return [Run(run, channel_axis) for run in (data if is_list_of_runs(data) else [data])]
+def read_runs(
+    data: Any,
+    channel_axis: int | str | None = None,
+    *,
+    fitted: tuple[int | None, str | None] = (None, None),
+    thin: bool = False,
+) -> list[Run]:
+    """Return the runs of any kind of record.
+
+    Without ``channel_axis``, channels are at the ``fitted`` position or dimension.
+    """
+    return [
+        Run(run, channel_axis_in(run, *fitted) if channel_axis is None else channel_axis, thin=thin)
+        for run in (data if is_list_of_runs(data) else [data])
+    ]
 
 
 def same_step(first: float, second: float) -> bool:

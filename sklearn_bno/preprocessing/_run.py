@@ -44,11 +44,19 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+def channel_axis_in(snapshots: Any, position: int | None, dim: str | None) -> int | str | None:
+    """Return the ``channel_axis`` that finds channels where an earlier run had them."""
+    if position is None or isinstance(snapshots, xr.Dataset):
+        return None
+    return dim if isinstance(snapshots, xr.DataArray) and dim in snapshots.dims else position + 1
+
+
 class Run:
     """Snapshots at successive times.
 
     Users see frames of shape ``frame``, with any channel axis where they put it.
-    Inside the package a frame is always ``(channels, *grid)``.
+    Inside the package a frame is always ``(channels, *grid)``. With ``thin``, a short
+    last axis is known to belong to the grid.
 
     Attributes
     ----------
@@ -61,7 +69,9 @@ class Run:
     timeline : Timeline or None
     """
 
-    def __init__(self, data: Any, channel_axis: int | str | None = None) -> None:
+    def __init__(
+        self, data: Any, channel_axis: int | str | None = None, *, thin: bool = False
+    ) -> None:
         fields, times = [data], None
         self.labels: Labels | None = None
         if isinstance(data, Labelled):
@@ -76,7 +86,7 @@ class Run:
                 "required. Every grid axis needs at least one cell."
             )
         self.frame = (*shape[1:], len(fields)) if self._stacked else shape[1:]
-        self.channel_position = self._find_channels(channel_axis)
+        self.channel_position = self._find_channels(channel_axis, thin)
         self.dtype = working_dtype(np.result_type(*(field.dtype for field in fields)))
         self.timeline = None if times is None else Timeline(times)
         small = shape[0] * self.frame_bytes <= _memory.RESIDENT_BYTES
@@ -93,14 +103,14 @@ class Run:
             [read_frames(field, np.arange(part.start, part.stop), self.dtype) for part in parts]
         )
 
-    def _find_channels(self, channel_axis: int | str | None) -> int | None:
+    def _find_channels(self, channel_axis: int | str | None, thin: bool) -> int | None:
         ndim = len(self.frame) + 1
         if self._stacked:
             if channel_axis is not None:
                 raise ValueError("A Dataset's fields are its channels. Leave out channel_axis.")
             return ndim - 2
         if channel_axis is None:
-            if ndim >= 4 and self.frame[-1] <= _FEW_CHANNELS:
+            if ndim >= 4 and self.frame[-1] <= _FEW_CHANNELS and not thin:
                 raise ValueError(
                     f"Frames of shape {self.frame} end in an axis that may be channels or a thin "
                     "grid. Pass channel_axis=-1 for channels (to make_windows or a transformer); "

@@ -19,11 +19,17 @@ class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=
     def _fit_layout(self, X: Any) -> Run:
         self._check_params()
         if isinstance(X, Windows):
-            self.n_features_in_ = X.length
-            return X.record.layout
-        layout = read_runs(X, self.channel_axis)[0]
-        self.n_features_in_ = layout.frame[0] if layout.frame else 1
+            layout, self.n_features_in_ = X.record.layout, X.length
+        else:
+            layout = read_runs(X, self.channel_axis)[0]
+            self.n_features_in_ = layout.frame[0] if layout.frame else 1
+        # A pipeline that was fitted on Windows must still read snapshots, to forecast.
+        self._channels_ = layout.channel_position, layout.channel_dim
         return layout
+
+    def _read(self, X: Any, *, thin: bool = False) -> list[Run]:
+        fitted = getattr(self, "_channels_", (None, None))
+        return read_runs(X, self.channel_axis, fitted=fitted, thin=thin)
 
     def _check_channel_axis(self, windows: Windows) -> None:
         if self.channel_axis is not None and windows.record.layout.channel_position is None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from .._params import CHANNEL_AXIS, NONE, Rules, integer
-from ._record import Record, read_runs
+from ._record import Record
 from ._transformer import RecordTransformer
 from ._windows import WINDOW_DEFAULTS, Windows, cut_windows
 
@@ -14,7 +14,7 @@ class WindowTransformer(RecordTransformer):
 
     Given ``Windows``, it cuts them to a shorter ``length`` with the same rows and end
     frames, so that a search can tune the length against one ``y``. It refuses any
-    other change to them.
+    other change to them. Once fitted on ``Windows``, it cuts snapshots as those were cut.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ class WindowTransformer(RecordTransformer):
         self.channel_axis = channel_axis
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters and the layout of the input; nothing is learned.
+        """Check the parameters, and note the layout of the input.
 
         Parameters
         ----------
@@ -77,6 +77,8 @@ class WindowTransformer(RecordTransformer):
             The transformer.
         """
         self._fit_layout(X)
+        given = isinstance(X, Windows)
+        self._sizes_ = {name: getattr(X, name) for name in WINDOW_DEFAULTS if given}
         return self
 
     def transform(self, X: Any) -> Windows:
@@ -96,8 +98,8 @@ class WindowTransformer(RecordTransformer):
         asked = {name: getattr(self, name) for name in WINDOW_DEFAULTS}
         asked = {name: int(size) for name, size in asked.items() if size is not None}
         if not isinstance(X, Windows):
-            record = Record(read_runs(X, self.channel_axis))
-            return cut_windows(record, for_targets=False, **(WINDOW_DEFAULTS | asked))
+            sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | asked
+            return cut_windows(Record(self._read(X)), for_targets=False, **sizes)
         self._check_channel_axis(X)
         for name, size in asked.items():
             if size != getattr(X, name) and not (name == "length" and size < X.length):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,10 @@ class Windows:
             values[rows] = layout.to_outer(part).reshape(-1, *self.shape[1:])
         return values
 
+    def __sizeof__(self) -> int:
+        # joblib sends an argument to Dask workers once, not with each task, if it is large.
+        return self.ends.nbytes + len(self.record) * self.record.layout.frame_bytes
+
     def __repr__(self) -> str:
         return f"Windows(shape={self.shape}, stride={self.stride}, horizon={self.horizon})"
 
@@ -171,7 +176,7 @@ def cut_windows(
     edges = np.flatnonzero(np.diff(record.segments, prepend=-1, append=-1))
     longest = int(np.diff(edges).max())
     if needed <= longest:
-        stretches = [np.arange(a + span, b) for a, b in zip(edges, edges[1:], strict=False)]
+        stretches = [np.arange(a + span, b) for a, b in pairwise(edges)]
         ends = np.concatenate(
             [ends[::step] if for_targets else ends[::-step][::-1] for ends in stretches]
         )
@@ -212,9 +217,9 @@ def _targets(windows: Windows) -> np.ndarray:
         "Take the rows from WindowTransformer and fit them without y.",
     )
     y = np.empty((len(windows), width), record.dtype)
-    for rows in chunks(len(y), y[0].nbytes):
-        values = record.filled(frames[rows].ravel())
-        y[rows] = record.flatten(values.reshape(-1, windows.horizon, *record.live.shape))
+    for part in chunks(len(y), y[0].nbytes):
+        values = record.filled(frames[part].ravel())
+        y[part] = record.flatten(values.reshape(-1, windows.horizon, *record.live.shape))
     return y
 
 

@@ -12,9 +12,8 @@ from .._memory import chunks
 from .._params import NONE, check_params, integer
 from ..estimators._forecast import unpack
 from ..preprocessing._pooling import PoolingTransformer
-from ..preprocessing._record import Record, is_list_of_runs, read_runs
 from ..preprocessing._window_transformer import WindowTransformer
-from ..preprocessing._windows import Windows, cut_windows
+from ..preprocessing._windows import Windows
 from ._gaps import named
 
 _RULES = {"n_steps": [integer()], "n_windows": [integer(), NONE], "n_bands": [integer()]}
@@ -69,11 +68,7 @@ class Comparison:
         self.mean = total / np.where(count, count, np.nan)
 
     def _as_windows(self, X: Any, length: int) -> Windows:
-        if isinstance(X, Windows):
-            return X
-        runs = read_runs(X, self._task.channel_axis_in(X[0] if is_list_of_runs(X) else X))
-        sizes = {"length": length, "stride": self._task.stride or 1, "horizon": 1, "step": 1}
-        return cut_windows(Record(runs), for_targets=False, **sizes)
+        return X if isinstance(X, Windows) else self._task.cut(X, length)
 
     @property
     def channels(self) -> list[Any]:

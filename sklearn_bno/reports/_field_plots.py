@@ -29,7 +29,8 @@ class _Field:
                 f"shape {np.shape(data)}. Select one row, channel or plane first."
             )
         self.values = run.read(np.arange(len(run)))[:, 0]
-        self.positions, self.axis_names = [], []
+        self.positions: list[Any] = []
+        self.axis_names: list[str] = []
         for axis, size in enumerate(run.grid):
             dim = run.grid_dims[axis] if run.grid_dims else None
             along = run.labels.names_along(dim) if run.labels else None
@@ -40,7 +41,7 @@ class _Field:
                 _name(data[dim]) if located else f"{dim or f'axis {axis + 1}'} (cells)"
             )
         self.name = _name(data) if isinstance(data, xr.DataArray) else "value"
-        self.times = run.timeline and run.timeline.times
+        self.times = run.timeline.times if run.timeline else None
 
     def title(self, frame: int) -> str:
         if self.times is None:

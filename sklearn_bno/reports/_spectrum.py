@@ -9,8 +9,9 @@ import torch
 
 from .._params import CHANNEL_AXIS, NONE, check_params, integer, number
 from ..estimators._examples import read_examples
-from ..estimators._frames import Frames, channel_statistics
+from ..estimators._frames import Frames
 from ..estimators._global_fit import BASIS_FRAMES, GlobalFit
+from ..estimators._statistics import channel_statistics
 from ..nn._global import GlobalDMD, principal_modes, regressions
 from ..preprocessing._record import Record, read_runs
 from ..preprocessing._windows import cut_windows

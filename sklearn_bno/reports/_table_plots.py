@@ -84,7 +84,9 @@ def plot_errors(
     ax = axes_or_new(ax)
     baselines = {"persistence": "--", "mean flow": ":"}
     for name, rows in values.groupby("model", sort=False):
-        style = {"color": "0.5", "ls": baselines[name]} if name in baselines else {"marker": "o"}
+        style: dict[str, Any] = (
+            {"color": "0.5", "ls": baselines[name]} if name in baselines else {"marker": "o"}
+        )
         ax.plot(rows.groupby("lead").mean(), label=literal(name), **style)
     ax.set(xlabel="lead (steps)", ylabel="NRMSE" if metric == "nrmse" else metric)
     ax.locator_params(axis="x", integer=True)
@@ -145,7 +147,7 @@ def plot_search(search: Any, x: str, y: str, *, ax: "Axes | None" = None) -> "Ax
     ax = axes_or_new(ax)
     image = ax.imshow(table, cmap="viridis_r", origin="lower", aspect="auto")
     for (row, column), loss in np.ndenumerate(table):
-        colour = "white" if image.norm(loss) > 0.5 else "black"
+        colour = "white" if loss > np.mean(image.get_clim()) else "black"
         ax.text(column, row, f"{loss:.3g}", ha="center", va="center", color=colour)
     ax.set_xticks(range(table.shape[1]), table.columns)
     ax.set_yticks(range(table.shape[0]), table.index)

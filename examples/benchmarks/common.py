@@ -1,0 +1,104 @@
+"""Records, timing and command-line pieces that the benchmarks share."""
+
+import argparse
+import ast
+import time
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+import sklearn_bno
+
+LENGTH, LEADS, WINDOWS, TRAIN_SHARE = 20, 9, 32, 0.7
+
+
+def use_threads(count):
+    torch.set_num_threads(count)
+    threadpool_limits(count)
+    # The first optimiser imports much of torch, which no single model should pay for.
+    torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+
+
+def parser(description, *, record=True):
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--threads", type=int, default=1)
+    if record:
+        options.add_argument(
+            "record", help="a .npy or .nc file with time first, airfoil, kolmogorov:SIZE or ks:SIZE"
+        )
+        options.add_argument("--stride", type=int, default=1)
+        options.add_argument("--channel", type=int, help="the entry of the last axis to forecast")
+    return options
+
+
+def simulate(name, size, frames=1000):
+    """Return Kolmogorov vorticity or a Kuramoto-Sivashinsky field from exponax."""
+    import exponax
+    import jax
+
+    if name == "kolmogorov":
+        axes, substeps = 2, 50
+        stepper = exponax.stepper.KolmogorovFlowVorticity(
+            2, 2 * np.pi, size, 0.005, diffusivity=0.01
+        )
+    else:
+        axes, substeps = 1, 10
+        stepper = exponax.stepper.KuramotoSivashinskyConservative(1, size / 2, size, 0.1)
+    start = exponax.ic.RandomTruncatedFourierSeries(axes, cutoff=5, max_one=True)
+    advance = exponax.rollout(exponax.RepeatedStepper(stepper, substeps), 200 + frames)
+    return np.asarray(advance(start(size, key=jax.random.PRNGKey(0))))[200:, 0]
+
+
+def load(source, channel=None):
+    if source == "airfoil":
+        values = sklearn_bno.datasets.load_airfoil().values
+    elif source.endswith(".npy"):
+        values = np.load(source)
+    elif source.endswith(".nc"):
+        values = xr.load_dataarray(source).values
+    else:
+        name, size = source.split(":")
+        values = simulate(name, int(size))
+    return np.array(values if channel is None else values[..., channel], np.float32)
+
+
+def split(record):
+    return np.split(record, [int(TRAIN_SHARE * len(record))])
+
+
+def test_windows(test, stride, count=WINDOWS):
+    """Return evenly spaced windows and their true futures, as plain arrays."""
+    ends = np.linspace((LENGTH - 1) * stride, len(test) - 1 - LEADS * stride, count).round()
+    frames = test[ends.astype(int)[:, None] + stride * np.arange(1 - LENGTH, LEADS + 1)]
+    return np.ascontiguousarray(frames[:, :LENGTH]), frames[:, LENGTH:]
+
+
+def fluctuation(record):
+    return float(np.sqrt(record.var(0, dtype=np.float64).mean()))
+
+
+def parse_model(spec):
+    """Read ``name`` or ``name:option=value,option=value``."""
+    name, _, text = spec.partition(":")
+    pairs = (pair.split("=") for pair in text.split(",") if pair)
+    return name, {
+        key: value if value.isalpha() and value.islower() else ast.literal_eval(value)
+        for key, value in pairs
+    }
+
+
+def best_seconds(*functions, repeats=5):
+    """Time functions in turn, so that a noisy machine slows them alike."""
+    seconds = np.empty((repeats, len(functions)))
+    for place in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        functions[place[1]]()
+        seconds[place] = time.perf_counter() - start
+    return seconds.min(0)
+
+
+def show(title, rows):
+    print(f"\n{title}\n{pd.DataFrame(rows).to_string(float_format='{:.4g}'.format)}", flush=True)

@@ -1,0 +1,33 @@
+"""Seconds for a training step at the paper's size, 256 x 128, on each device."""
+
+import common
+import numpy as np
+import torch
+
+from sklearn_bno import BNORegressor, make_windows
+from sklearn_bno.datasets import make_waves
+
+parser = common.parser(__doc__, record=False)
+parser.add_argument("--devices", nargs="+", default=["cuda", "cpu"])
+parser.add_argument("--rows", type=int, default=40)
+args = parser.parse_args()
+common.use_threads(args.threads)
+
+record = make_waves(20 + args.rows, shape=(128, 256), noise=0.1, random_state=0)
+X, y = make_windows(record.astype(np.float32))
+rows = []
+for device in args.devices:
+    for architecture in ("grid", "paper"):
+        model = BNORegressor(
+            architecture=architecture, device=device, max_epochs=2, validation_fraction=0
+        )
+        last = model.fit(X, y).history_.iloc[-1]
+        name = torch.cuda.get_device_name(device) if device.startswith("cuda") else device
+        rows.append(
+            {
+                "device": name,
+                "architecture": architecture,
+                "s a step": last["dur"] / last["train_batch_count"],
+            }
+        )
+common.show("The second epoch", rows)

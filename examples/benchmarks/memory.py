@@ -1,0 +1,83 @@
+"""Peak private memory that a fit adds, each case in a process of its own (Linux)."""
+
+import multiprocessing
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import common
+import numpy as np
+import psutil
+
+from sklearn_bno import BNORegressor, make_windows
+from sklearn_bno.datasets import make_waves
+
+GRID = (128, 256)
+
+
+def added_gigabytes(work):
+    """Pages that map a file are the system's to drop, and are not counted."""
+    process, done = psutil.Process(), threading.Event()
+
+    def private():
+        memory = process.memory_info()
+        return memory.rss - memory.shared
+
+    samples = [private()]
+
+    def watch():
+        while not done.wait(0.005):
+            samples.append(private())
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    work()
+    done.set()
+    return {"added GB": (max(samples) - samples[0]) / 1e9, "seconds": time.perf_counter() - start}
+
+
+def waves(frames, shape=GRID):
+    return make_waves(frames, shape=shape, noise=0.1, random_state=0).astype(np.float32)
+
+
+def paper_step():
+    X, y = make_windows(waves(30))
+    model = BNORegressor(
+        architecture="paper", n_layers=2, max_epochs=1, validation_fraction=0, verbose=0
+    )
+    return added_gigabytes(lambda: model.fit(X, y))
+
+
+def in_memory(frames, shape):
+    record = waves(frames, shape)
+    return added_gigabytes(lambda: BNORegressor(max_epochs=1, verbose=0).fit(*make_windows(record)))
+
+
+def on_disk(gigabytes):
+    block = waves(1000)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "record"
+        with path.open("wb") as file:
+            for _ in range(round(gigabytes * 1e9 / block.nbytes)):
+                block.tofile(file)
+        record = np.memmap(path, np.float32, "r").reshape(-1, *GRID)
+        return added_gigabytes(
+            lambda: BNORegressor(max_time=20, verbose=0).fit(*make_windows(record))
+        )
+
+
+if __name__ == "__main__":
+    parser = common.parser(__doc__, record=False)
+    parser.add_argument("--gigabytes", type=float, nargs="+", default=[2, 20])
+    args = parser.parse_args()
+    cases = {"paper, 2 layers, batch 10": (paper_step,)}
+    cases |= {
+        f"{n} x {shape}": (in_memory, n, shape)
+        for n, shape in ((200, (32, 64)), (2000, (32, 64)), (200, (100, 205)))
+    }
+    cases |= {f"{size:g} GB memmap": (on_disk, size) for size in args.gigabytes}
+    context = multiprocessing.get_context("spawn")
+    with context.Pool(1, common.use_threads, (args.threads,), maxtasksperchild=1) as pool:
+        rows = {name: pool.apply(function, rest) for name, (function, *rest) in cases.items()}
+    common.show("Memory", [{"case": name, **row} for name, row in rows.items()])

@@ -1,0 +1,148 @@
+"""The tools that sklearn_bno is measured against, each with ``fit`` and ``forecast``."""
+
+import itertools
+import time
+import warnings
+
+import numpy as np
+import torch
+from common import LENGTH
+from pydmd import DMD
+from torch import nn
+
+
+class Persistence:
+    def fit(self, train, stride):
+        return self
+
+    def forecast(self, windows, steps):
+        return windows[:, -1:].repeat(steps, 1)
+
+
+class PyDMD(Persistence):
+    """Exact DMD of each window, continued from its last frame."""
+
+    def __init__(self, rank=12):
+        self.rank = rank
+
+    def forecast(self, windows, steps):
+        future = np.empty((len(windows), steps, windows[0, 0].size), windows.dtype)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Input data condition number")
+            for row, window in enumerate(windows):
+                dmd = DMD(svd_rank=self.rank, exact=True, opt=len(window) - 1)
+                dmd.fit(window.reshape(len(window), -1).T)
+                powers = dmd.eigs[:, None] ** np.arange(1, steps + 1)
+                future[row] = (dmd.modes @ (dmd.amplitudes[:, None] * powers)).real.T
+        return future.reshape(len(windows), steps, *windows.shape[2:])
+
+
+class Network:
+    """A torch model of z-scores, trained for a fixed time on one-step pairs."""
+
+    frames: int
+
+    def __init__(self, seconds, seed, batch_size):
+        self.seconds, self.seed, self.batch_size = seconds, seed, batch_size
+
+    def fit(self, train, stride):
+        start = time.perf_counter()
+        torch.manual_seed(self.seed)
+        self.mean, self.scale = float(train.mean()), float(train.std())
+        record = torch.from_numpy((train - self.mean) / self.scale)
+        self.build(train.shape[1:])
+        offsets = stride * torch.arange(self.frames + 1)
+        starts = len(record) - self.frames * stride
+        epochs = (torch.randperm(starts).split(self.batch_size) for _ in itertools.count())
+        for rows in itertools.chain.from_iterable(epochs):
+            done = (time.perf_counter() - start) / self.seconds
+            if done >= 1:
+                return self
+            self.train_step(record[rows[:, None] + offsets], done)
+
+    def train_step(self, frames, done):
+        self.optimizer.param_groups[0]["lr"] = self.rate(done)
+        self.optimizer.zero_grad()
+        self.loss(frames).backward()
+        self.optimizer.step()
+
+    @torch.no_grad()
+    def forecast(self, windows, steps):
+        future = []
+        for frames in torch.from_numpy((windows[:, -self.frames :] - self.mean) / self.scale).split(
+            8
+        ):
+            for _ in range(steps):
+                frames = torch.cat([frames, self.next_frame(frames[:, -self.frames :])], 1)
+            future.append(frames[:, -steps:])
+        return torch.cat(future).numpy() * self.scale + self.mean
+
+
+class FNO(Network):
+    """neuraloperator's FNO, predicting the increment. Defaults are the best found."""
+
+    def __init__(self, seconds, seed, frames=4, width=16, modes=(24, 32), lr=1e-2, batch_size=8):
+        from neuralop import models
+
+        super().__init__(seconds, seed, batch_size)
+        self.kind, self.frames, self.width, self.modes, self.lr = (
+            models.FNO,
+            frames,
+            width,
+            modes,
+            lr,
+        )
+
+    def build(self, grid):
+        modes = np.broadcast_to(self.modes, 2)[-len(grid) :]
+        modes = tuple(int(min(count, size)) for count, size in zip(modes, grid, strict=True))
+        self.model = self.kind(modes, self.frames, 1, self.width)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), weight_decay=1e-4)
+
+    def rate(self, done):
+        return self.lr * min(0.01 + done / 0.03, (1 - done) / 0.97)
+
+    def next_frame(self, frames):
+        return frames[:, -1:] + self.model(frames)
+
+    def loss(self, frames):
+        errors = self.next_frame(frames[:, :-1]) - frames[:, -1:]
+        return errors.square().flatten(1).mean(1).sqrt().mean()
+
+
+class PlainPaper(Network):
+    """The paper's one-layer network as it is printed: SVD, eig and pinv at every step."""
+
+    frames = LENGTH
+
+    def __init__(self, seconds=0, seed=0, rank=12, batch_size=10):
+        super().__init__(seconds, seed, batch_size)
+        self.rank = rank
+
+    def build(self, grid):
+        layers = [
+            nn.Conv2d(a, b, 5, padding="same") for a, b in itertools.pairwise((1, 16, 32, 16, 1))
+        ]
+        self.branch = nn.Sequential(*(part for layer in layers[:3] for part in (layer, nn.ReLU())))
+        self.projection = layers[3]
+        self.optimizer = torch.optim.Adam(nn.ModuleList(layers).parameters())
+
+    def rate(self, done):
+        return 1e-3 if done < 0.15 else 1e-4 if done < 0.25 else 1e-5
+
+    def shifted(self, frames):
+        columns = frames.flatten(2).mT
+        u, s, vt = torch.linalg.svd(columns[..., :-1], full_matrices=False)
+        lifted = columns[..., 1:] @ vt[:, : self.rank].mT / s[:, None, : self.rank]
+        eigenvalues, vectors = torch.linalg.eig(u[..., : self.rank].mT @ lifted)
+        modes = lifted.to(vectors.dtype) @ vectors
+        amplitudes = torch.linalg.pinv(modes) @ columns[..., :1].to(modes.dtype)
+        koopman = modes @ (amplitudes * eigenvalues[..., None] ** torch.arange(1, self.frames + 1))
+        output = self.projection(torch.relu(self.branch(columns[:, None]) + koopman.real[:, None]))
+        return output[:, 0].mT.reshape(frames.shape)
+
+    def next_frame(self, frames):
+        return self.shifted(frames)[:, -1:]
+
+    def loss(self, frames):
+        return nn.functional.mse_loss(self.shifted(frames[:, :-1]), frames[:, 1:])

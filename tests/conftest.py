@@ -1,0 +1,42 @@
+import matplotlib
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from sklearn_bno import BNORegressor, CNNForecaster, DMDForecaster
+from sklearn_bno.datasets import load_airfoil, make_waves
+
+matplotlib.use("Agg")
+torch.set_num_threads(1)
+threadpool_limits(1)
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+QUICK = {"max_epochs": 1, "random_state": 0, "verbose": 0, "device": "cpu"}
+ESTIMATORS = {
+    "dmd": DMDForecaster,
+    "global": lambda: DMDForecaster(scope="global"),
+    "cnn": lambda: CNNForecaster(**QUICK),
+    "bno": lambda: BNORegressor(**QUICK),
+    "paper": lambda: BNORegressor(architecture="paper", **QUICK),
+}
+
+
+def rms(values):
+    return float(np.sqrt(np.nanmean(np.square(values))))
+
+
+def noisy_waves(n_snapshots=50, shape=(6, 8), noise=0.05):
+    return make_waves(n_snapshots, shape=shape, noise=noise, random_state=0)
+
+
+@pytest.fixture(params=ESTIMATORS)
+def estimator(request):
+    return ESTIMATORS[request.param]()
+
+
+@pytest.fixture(scope="session")
+def airfoil():
+    return load_airfoil()

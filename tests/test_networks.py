@@ -1,0 +1,177 @@
+"""What the two architectures compute."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import QUICK, noisy_waves, rms
+from torch.nn.functional import conv2d, relu
+
+from sklearn_bno import (
+    BNORegressor,
+    CNNForecaster,
+    DMDForecaster,
+    PoolingTransformer,
+    forecast,
+    make_windows,
+    reports,
+)
+from sklearn_bno.datasets import make_waves
+from sklearn_bno.nn import _convolution
+from sklearn_bno.nn._detail import detail_by_analogy
+from sklearn_bno.nn._resample import resample
+from sklearn_bno.nn._unet import Convolution
+
+
+def table_1(window, layer, shift, rank):
+    """The paper's layer, written out, for a (length, cells) window of z-scores."""
+    hidden = torch.tensor(window.T[None, None], dtype=torch.float32)
+    for convolution in layer.branch:
+        hidden = relu(conv2d(hidden, convolution.weight, convolution.bias, padding="same"))
+    if rank:
+        u, s, vt = np.linalg.svd(window[:-1].T, full_matrices=False)
+        lifted = window[1:].T @ vt[:rank].T / s[:rank]
+        eigenvalues, vectors = np.linalg.eig(u[:, :rank].T @ lifted)
+        modes = lifted @ vectors
+        dynamics = eigenvalues[:, None] ** (shift + np.arange(len(window)))
+        koopman = (modes * (np.linalg.pinv(modes) @ window[0])) @ dynamics
+        hidden = relu(hidden + torch.tensor(koopman.real, dtype=torch.float32))
+    output = conv2d(hidden, layer.projection.weight, layer.projection.bias, padding="same")
+    return output[0, 0].T.detach().double().numpy()
+
+
+@pytest.mark.parametrize("rank", [None, 4])
+@pytest.mark.parametrize(
+    ("n_layers", "shared", "horizon"), [(1, False, 1), (2, False, 3), (3, True, 1)]
+)
+def test_paper_architecture_is_table_1(rank, n_layers, shared, horizon):
+    X, y = make_windows(3 + noisy_waves(30, (10, 40)), length=8, horizon=horizon)
+    options = {"architecture": "paper", "n_layers": n_layers, "share_weights": shared, **QUICK}
+    model = (BNORegressor(rank, **options) if rank else CNNForecaster(**options)).fit(X, y)
+    module = model.net_.module_
+    assert sum(w.numel() for w in module.parameters()) == 26_465 * (1 if shared else n_layers)
+    window = (X[0].reshape(8, -1) - module.mean[0]) / module.scale[0]
+    for depth in range(n_layers):
+        window = table_1(
+            window, module.stack.layers[0 if shared else depth], 0 if depth else horizon, rank
+        )
+    expected = window[-horizon:].ravel() * module.scale[0] + module.mean[0]
+    np.testing.assert_allclose(model.predict(X[:1])[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["grid", "paper"])
+def test_a_cnn_rollout_chains_one_step_forecasts(architecture):
+    record = noisy_waves()
+    model = CNNForecaster(architecture=architecture, **QUICK).fit(*make_windows(record, length=6))
+    chained = record
+    for _ in range(3):
+        chained = np.concatenate([chained, forecast(model, chained, 1)])
+    np.testing.assert_allclose(forecast(model, record, 3), chained[-3:], atol=1e-5)
+
+
+def test_the_bno_beats_its_parts_on_a_chaotic_wake(airfoil):
+    record = PoolingTransformer(2).fit_transform(airfoil)
+    X, _ = make_windows(record[:600], stride=2, horizon=9)
+    options = QUICK | {"max_epochs": 2}
+    models = {
+        "window": DMDForecaster(),
+        "global": DMDForecaster(32, scope="global"),
+        "cnn": CNNForecaster(**options),
+        "bno": BNORegressor(**options),
+    }
+    report = reports.error_report(
+        {name: model.fit(X) for name, model in models.items()}, record[600:]
+    )
+    errors = report["nrmse"].groupby("model").mean()
+    assert errors.idxmin() == "bno"
+    assert errors["cnn"] < 0.5 * errors["persistence"]
+    fluctuation = rms(forecast(models["bno"], record, 300)[150:].std("time"))
+    assert 0.3 < fluctuation / rms(record.std("time")) < 3
+
+
+def test_the_bno_leaves_waves_it_has_never_seen_to_dmd():
+    model = BNORegressor(**QUICK).fit(*make_windows(make_waves(60, shape=(8, 16))))
+    other = 4 + make_waves(60, shape=(8, 16), frequencies=[0.2, 0.05], wavenumbers=[[3, 1], [0, 5]])
+    np.testing.assert_allclose(forecast(model, other[:30], 30), other[30:], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(32, 64), (13, 27), (4, 8), (4, 40)])
+def test_waves_on_other_grids(shape):
+    waves = {"wavenumbers": [[1, 1], [1, 2], [5, 11]]}
+    coarse = PoolingTransformer(4).fit_transform(make_waves(60, shape=(32, 64), **waves))
+    model = BNORegressor(**QUICK).fit(*make_windows(coarse))
+    other = make_waves(39, shape=shape, **waves)
+    assert rms(forecast(model, other[:30], 9) - other[30:]) < 1e-4
+
+
+@pytest.mark.parametrize("kind", [CNNForecaster, BNORegressor])
+def test_train_pool_is_training_on_the_pooled_record(kind):
+    fine = noisy_waves(80, (16, 32))
+    options = QUICK | {"max_epochs": 6}
+    pooled = kind(**options).fit(make_windows(PoolingTransformer(2).fit_transform(fine[:77]))[0])
+    direct = kind(train_pool=2, **options).fit(make_windows(fine[:77])[0])
+    for model in (pooled, direct):
+        assert rms(forecast(model, fine[:77], 3) - fine[77:]) < 0.15
+    assert direct.net_.module_.grid == pooled.net_.module_.grid == (8, 16)
+
+
+@pytest.mark.parametrize("shape", [(12,), (7, 16), (4, 6, 8)])
+@pytest.mark.parametrize(("n_layers", "shared"), [(2, False), (3, True)])
+def test_every_weight_of_a_deep_stack_is_trained(shape, n_layers, shared):
+    X, _ = make_windows(noisy_waves(40, shape), length=8)
+    model = BNORegressor(
+        3, n_layers=n_layers, share_weights=shared, kernel_size=5, periodic=True, **QUICK
+    )
+    stack = model.fit(X).net_.module_.stack
+    windows = torch.tensor(np.asarray(X[:2]), dtype=torch.float32)[:, :, None].requires_grad_()
+    stack(windows).square().sum().backward()
+    assert len(stack.layers) == (1 if shared else n_layers)
+    assert all(weight.grad.abs().sum() > 0 for weight in stack.parameters())
+    # The oldest frame reaches the output through the DMD alone.
+    assert stack.history == 8 or windows.grad[:, 1].abs().sum() > 0
+
+
+def test_periodic_axes_are_found(airfoil):
+    waves = noisy_waves(40, (16, 48))
+    for record, expected in (
+        (waves, (True, True)),
+        (waves[..., :32], (True, False)),
+        (airfoil[:99], (False, False)),
+    ):
+        model = CNNForecaster(**QUICK).fit(make_windows(record, length=2)[0][::9])
+        assert model.net_.module_.periodic == expected
+
+
+def test_detail_follows_the_coarse_forecast():
+    generator = torch.Generator().manual_seed(0)
+    pattern = 1 + 0.1 * torch.randn(2, 13, 22, generator=generator)
+    departures = torch.cos(torch.arange(20.0))[None, :, None, None, None] * pattern
+    coarse = resample(pattern, (4, 6))
+    future = torch.tensor([1.0, -2.0])[None, :, None, None, None]
+    detail = detail_by_analogy(departures, resample(departures, (4, 6)), future * coarse, ())
+    expected = future * (pattern - resample(coarse, (13, 22)))
+    # The ridge shrinks a mix of 20 frames by 20 / 20.5.
+    torch.testing.assert_close(detail, expected * 20 / 20.5, atol=1e-4, rtol=0)
+
+
+def test_periodic_padding_wraps_one_axis():
+    convolution = Convolution(1, 1, (1, 1), (1, 1), (False, True))
+    fields = torch.randn(1, 1, 5, 6, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(convolution(fields.roll(2, 3)), convolution(fields).roll(2, 3))
+    assert not torch.allclose(convolution(fields.roll(2, 2)), convolution(fields).roll(2, 2))
+
+
+@pytest.mark.parametrize("architecture", ["grid", "paper"])
+def test_bfloat16_trains_the_convolutions_and_not_the_dmd(architecture, monkeypatch):
+    X, y = make_windows(noisy_waves(30, (4, 6)), length=6)
+    model = BNORegressor(architecture=architecture, n_layers=2, **QUICK)
+    monkeypatch.setattr(_convolution, "is_fast_at_bfloat16", lambda device: False)
+    expected = model.fit(X, y).history_["train_loss"]
+    monkeypatch.setattr(_convolution, "is_fast_at_bfloat16", lambda device: True)
+    seen = set()
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda module, _, out: seen.add((type(module).__name__, getattr(out, "dtype", None)))
+    ):
+        losses = model.fit(X, y).history_["train_loss"]
+    assert ("Conv2d", torch.bfloat16) in seen
+    assert {dtype for name, dtype in seen if name == "Koopman"} == {torch.float32}
+    np.testing.assert_allclose(losses, expected, rtol=0.05)

@@ -1,0 +1,93 @@
+"""The saved form."""
+
+import io
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+from conftest import QUICK, noisy_waves
+from sklearn.pipeline import make_pipeline
+from skorch.callbacks import EarlyStopping
+
+import sklearn_bno
+from sklearn_bno import (
+    BNORegressor,
+    DMDForecaster,
+    PoolingTransformer,
+    WindowTransformer,
+    forecast,
+    forecast_interval,
+    make_windows,
+    reports,
+)
+from sklearn_bno._saved import FORMAT
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("name", ["dmd", "global_dmd", "cnn", "bno", "paper_bno"])
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_models_of_every_format_open_whole(number, name):
+    model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
+    with np.load(SAVED / f"format_{number}" / "expected.npz") as expected:
+        record = expected["record"]
+        results = [forecast(model, record, 3), *forecast_interval(model, record, 3)]
+        np.testing.assert_allclose(results, expected[name], atol=2e-3)
+    assert reports.gap_report({name: model})["gap"].notna().all()
+
+
+def test_a_pickle_holds_only_public_names_and_plain_values(estimator, airfoil):
+    if "device" in estimator.get_params():
+        estimator.set_params(device=torch.device("cpu"), callbacks=[EarlyStopping()])
+    steps = [PoolingTransformer(8), WindowTransformer(6), estimator]
+    make_pipeline(*steps).fit(airfoil[:50])
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add((module, name))
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(steps))).load()
+    ours = {(module, name) for module, name in names if not module.startswith("numpy")}
+    assert ours == {("sklearn_bno", type(step).__name__) for step in steps}
+    assert {name for _, name in ours} <= set(sklearn_bno.__all__)
+
+
+def test_a_pickle_does_not_grow_with_the_record():
+    models = (DMDForecaster().fit(*make_windows(noisy_waves(n))) for n in (200, 2000))
+    short, long = (len(pickle.dumps(model)) for model in models)
+    assert long < 1.01 * short
+
+
+def test_a_pipeline_loads_in_a_new_process(airfoil, tmp_path):
+    record = 1e5 + 40 * airfoil[:80]
+    model = make_pipeline(
+        PoolingTransformer(4), WindowTransformer(8, stride=2), BNORegressor(**QUICK)
+    )
+    joblib.dump((model.fit(record), record), tmp_path / "model")
+    code = "import joblib, sklearn_bno; joblib.dump(sklearn_bno.forecast(*joblib.load('model'), 3), 'out')"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    xr.testing.assert_allclose(
+        joblib.load(tmp_path / "out"), forecast(model, record, 3), atol=0.05, rtol=0
+    )
+
+
+def test_a_loaded_model_keeps_its_history_and_trains_on():
+    X, y = make_windows(noisy_waves(), length=6)
+    model = BNORegressor(warm_start=True, **QUICK).fit(X, y)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.history_.equals(model.history_)
+    np.testing.assert_array_equal(loaded.fit(X, y).predict(X), model.fit(X, y).predict(X))
+
+
+def test_a_later_format_is_refused():
+    state = DMDForecaster().__getstate__() | {"format": FORMAT + 1}
+    with pytest.raises(ValueError, match="Upgrade sklearn_bno"):
+        DMDForecaster().__setstate__(state)

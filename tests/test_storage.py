@@ -1,0 +1,89 @@
+"""Records on disk, with the memory limits scaled down to their size."""
+
+import pickle
+
+import dask.array
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from conftest import ESTIMATORS, noisy_waves
+from sklearn.pipeline import make_pipeline
+
+from sklearn_bno import (
+    DMDForecaster,
+    PoolingTransformer,
+    WindowTransformer,
+    _memory,
+    forecast,
+    make_windows,
+)
+from sklearn_bno.estimators import _frames
+
+RECORD = noisy_waves(60, (8, 12)).astype(np.float32)
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    monkeypatch.setattr(_memory, "RESIDENT_BYTES", 1000)
+    monkeypatch.setattr(_memory, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(_frames, "_cache_budget", lambda device: 0)
+
+
+@pytest.fixture(params=["memmap", "h5py", "zarr", "dask", "netcdf", "xarray-zarr"])
+def on_disk(request, tmp_path):
+    path, labelled = tmp_path / "record", xr.DataArray(RECORD, dims=("time", "y", "x"), name="u")
+    if request.param == "memmap":
+        np.save(path, np.concatenate([RECORD[:3], RECORD]))
+        yield np.load(tmp_path / "record.npy", mmap_mode="r")[3:]
+    elif request.param == "h5py":
+        with h5py.File(path, "w") as file:
+            file["u"] = RECORD
+        with h5py.File(path) as file:
+            yield file["u"]
+    elif request.param == "zarr":
+        yield zarr.create_array(path, data=RECORD)
+    elif request.param == "dask":
+        yield dask.array.from_array(RECORD, chunks=(25, -1, -1))
+    elif request.param == "netcdf":
+        labelled.to_netcdf(path, engine="h5netcdf")
+        with xr.open_dataarray(path, engine="h5netcdf") as opened:
+            yield opened
+    else:
+        labelled.to_zarr(path, consolidated=False)
+        yield xr.open_zarr(path, consolidated=False).u
+
+
+@pytest.mark.parametrize("pool", ["passthrough", PoolingTransformer(2)])
+def test_a_record_on_disk_equals_one_in_memory(on_disk, pool, request):
+    model = make_pipeline(pool, WindowTransformer(6, stride=2), ESTIMATORS["bno"]())
+    expected = forecast(model.fit(RECORD), RECORD, 2)
+    np.testing.assert_allclose(forecast(model.fit(on_disk), on_disk, 2), expected, atol=1e-5)
+    request.getfixturevalue("small_memory")
+    np.testing.assert_allclose(forecast(model.fit(on_disk), on_disk, 2), expected, atol=1e-5)
+
+
+@pytest.mark.usefixtures("small_memory")
+def test_a_record_on_disk_pickles_by_path(on_disk):
+    X, _ = make_windows(on_disk, length=6)
+    saved = pickle.dumps(X)
+    if not isinstance(on_disk, dask.array.Array):
+        assert len(saved) < RECORD.nbytes / 2
+    np.testing.assert_array_equal(pickle.loads(saved), make_windows(RECORD, length=6)[0])
+
+
+@pytest.mark.parametrize("options", [{"stride": 2, "step": 3}, {"horizon": 4, "step": 2}])
+def test_targets_of_a_memory_map_are_a_view(tmp_path, options):
+    np.save(tmp_path / "u.npy", RECORD)
+    mapped = np.load(tmp_path / "u.npy", mmap_mode="r")
+    _, y = make_windows(mapped, length=6, **options)
+    assert np.shares_memory(y, mapped)
+    np.testing.assert_array_equal(y, make_windows(RECORD, length=6, **options)[1])
+
+
+@pytest.mark.parametrize("record", [RECORD, RECORD[:, 0, 0]], ids=["grid", "scalar"])
+def test_a_rollout_that_cannot_fit_is_refused(record):
+    model = DMDForecaster().fit(*make_windows(record))
+    with pytest.raises(MemoryError, match=r"would need [\d,.]+ GB"):
+        forecast(model, record, 10**12)
