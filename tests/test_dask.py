@@ -1,6 +1,7 @@
 """Stock searches on a two-worker Dask cluster, on loopback."""
 
 import os
+from itertools import chain
 
 import joblib
 import numpy as np
@@ -12,19 +13,13 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn_bno import BNORegressor, make_windows
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
-X, _ = make_windows(noisy_waves(300, (16, 32)).astype(np.float32), length=8, step=8)
+X, _ = make_windows(noisy_waves(420, (4, 8)), length=8)
+SPLITS = list(TimeSeriesSplit(2).split(X))
 
 
 def scores(scoring=None, **options):
-    search = GridSearchCV(
-        BNORegressor(**QUICK),
-        {"rank": [2, 4, 6], "random_state": [0, 1]},
-        cv=TimeSeriesSplit(2),
-        scoring=scoring,
-        refit=False,
-        error_score="raise",
-        **options,
-    )
+    model, grid = BNORegressor(batch_size=64, **QUICK), {"rank": [2, 4, 6], "random_state": [0, 1]}
+    search = GridSearchCV(model, grid, cv=SPLITS, scoring=scoring, refit=False, error_score="raise", **options)
     return search.fit(X).cv_results_["mean_test_score"]
 
 
@@ -63,6 +58,6 @@ def test_a_search_outlives_a_killed_worker(client, expected, tmp_path):
             os._exit(1)
         return model.score(windows)
 
-    with joblib.parallel_config("dask"):
+    with joblib.parallel_config("dask", scatter=[X, *chain(*SPLITS)]):
         np.testing.assert_allclose(scores(dying_once, n_jobs=-1), expected, atol=1e-5)
     assert (tmp_path / "died").exists()

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from conftest import noisy_waves
+from conftest import ESTIMATORS, noisy_waves
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,7 +17,9 @@ def record(n):
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_coverage_on_unseen_frames(estimator, coverage):
+@pytest.mark.parametrize("name", ["dmd", "global", "cnn", "bno"])
+def test_coverage_on_unseen_frames(name, coverage):
+    estimator = ESTIMATORS[name]()
     train, test = np.split(record(450), [350])
     estimator.fit(*make_windows(train, length=10))
     X, y = make_windows(test, length=10, horizon=9, step=2)
@@ -37,10 +39,9 @@ def test_width_is_that_of_the_noise_in_each_cell():
 
 
 def test_bands_keep_labels_and_runs(airfoil):
-    table = airfoil[:200, 15, 30:40].to_pandas()
-    model = make_pipeline(StandardScaler(), WindowTransformer(), DMDForecaster()).fit(table.values)
-    model.fit(table.rename(columns=str))
-    runs = [table.rename(columns=str)[:50], table.rename(columns=str)[50:]]
+    table = airfoil[:200, 15, 30:40].to_pandas().rename(columns=str)
+    model = make_pipeline(StandardScaler(), WindowTransformer(), DMDForecaster()).fit(table)
+    runs = [table.iloc[:50], table.iloc[50:]]
     for low, high, middle in zip(
         *forecast_interval(model, runs, 2), forecast(model, runs, 2), strict=True
     ):

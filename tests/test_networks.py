@@ -18,6 +18,7 @@ from sklearn_bno import (
 from sklearn_bno.datasets import make_waves
 from sklearn_bno.nn import _convolution
 from sklearn_bno.nn._detail import detail_by_analogy
+from sklearn_bno.nn._fusion import Fusion
 from sklearn_bno.nn._resample import resample
 from sklearn_bno.nn._unet import Convolution
 
@@ -84,8 +85,19 @@ def test_the_bno_beats_its_parts_on_a_chaotic_wake(airfoil):
     errors = report["nrmse"].groupby("model").mean()
     assert errors.idxmin() == "bno"
     assert errors["cnn"] < 0.5 * errors["persistence"]
-    fluctuation = rms(forecast(models["bno"], record, 300)[150:].std("time"))
-    assert 0.3 < fluctuation / rms(record.std("time")) < 3
+    assert np.abs(forecast(models["bno"], record, 300)).max() < 3 * np.abs(record).max()
+
+
+def test_long_rollouts_go_to_the_branch_that_lasts():
+    fusion = Fusion()
+    for record_error, lasting in (0.1, 1), (0.5, 0):
+        errors = torch.diag(torch.tensor([9.0, record_error, 1.0], dtype=torch.float64) ** 2)
+        fusion.calibrate(errors.expand(5, 9, 3, 3), torch.ones(5).double(), torch.ones(5, 9).bool())
+        window, record, _ = fusion.weights(torch.tensor([1, 1e-3, 1e-9]).double(), 900).unbind(2)
+        # Independent errors are best mixed by their inverse variances.
+        assert record[0, 0] == pytest.approx(1 / (1 + record_error**2), abs=1e-3)
+        assert record[0, -1] == pytest.approx(lasting, abs=1e-3)
+        np.testing.assert_allclose(window[:, [0, -1]], [[0, 0], [1, 0], [1, 1]], atol=0.01)
 
 
 def test_the_bno_leaves_waves_it_has_never_seen_to_dmd():

@@ -72,7 +72,7 @@ def test_a_pipeline_loads_in_a_new_process(airfoil, tmp_path):
         PoolingTransformer(4), WindowTransformer(8, stride=2), BNORegressor(**QUICK)
     )
     joblib.dump((model.fit(record), record), tmp_path / "model")
-    code = "import joblib, sklearn_bno; joblib.dump(sklearn_bno.forecast(*joblib.load('model'), 3), 'out')"
+    code = "import joblib as j, sklearn_bno as b; j.dump(b.forecast(*j.load('model'), 3), 'out')"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     xr.testing.assert_allclose(
         joblib.load(tmp_path / "out"), forecast(model, record, 3), atol=0.05, rtol=0

@@ -77,7 +77,7 @@ def main():
     test = common.load(args.test, args.channel) if args.test else test
     unit = common.fluctuation(test if args.test else train)
     train = PoolingTransformer(args.train_pool).fit_transform(train)
-    windows, truth = common.test_windows(test, args.stride)
+    windows, truth = common.held_out_windows(test, args.stride)
 
     def by_lead(future):
         return np.sqrt(((future - truth) ** 2).reshape(*truth.shape[:2], -1).mean((0, 2))) / unit

@@ -69,7 +69,7 @@ def split(record):
     return np.split(record, [int(TRAIN_SHARE * len(record))])
 
 
-def test_windows(test, stride, count=WINDOWS):
+def held_out_windows(test, stride, count=WINDOWS):
     """Return evenly spaced windows and their true futures, as plain arrays."""
     ends = np.linspace((LENGTH - 1) * stride, len(test) - 1 - LEADS * stride, count).round()
     frames = test[ends.astype(int)[:, None] + stride * np.arange(1 - LENGTH, LEADS + 1)]

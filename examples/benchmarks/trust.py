@@ -23,7 +23,7 @@ def main():
     common.use_threads(args.threads)
     record = common.load(args.record, args.channel)
     train, test = common.split(record)
-    windows, truth = common.test_windows(test, args.stride, 64)
+    windows, truth = common.held_out_windows(test, args.stride, 64)
     X, y = make_windows(train, length=common.LENGTH, stride=args.stride, horizon=common.LEADS)
 
     rows = []

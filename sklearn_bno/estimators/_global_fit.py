@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._memory import chunks
 from ..nn._global import RIDGES, GlobalKoopman, advance, regressions
+from ..nn._gram import precise
 from ._examples import Examples
 from ._frames import Frames
 
@@ -54,7 +55,7 @@ class GlobalFit:
             values = self._frames.get(numbers[part]).flatten(1)
             coordinates.append(koopman.encode(values))
             energies.append((values - koopman.origin).square().sum(1))
-        return torch.cat(coordinates), torch.cat(energies).to(coordinates[0])
+        return torch.cat(coordinates), precise(torch.cat(energies))
 
     def runs(self, rank: int, delays: int) -> Tensor:
         """Return the (count, delays + 1, rank) coordinates of consecutive frames."""

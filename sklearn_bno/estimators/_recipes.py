@@ -14,6 +14,8 @@ from ._frames import Frames
 from ._schedule import Schedule
 
 Batch = tuple[Tensor, Tensor]
+# A GPU wants whole batches: this allows the paper's 10 frames of 256 x 128.
+_ACCELERATOR_VALUES = 10 * 2**15
 
 
 def _squared_errors(forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
@@ -27,7 +29,7 @@ class Recipe:
 
     default_batch_size: int
     default_learning_rate: float
-    #: Activations for one value of a frame, which set how many rows fit in cache.
+    #: A CPU is fastest on parts of a batch with about this many values in their last frames.
     values_at_once: int
 
     def __init__(
@@ -46,7 +48,9 @@ class Recipe:
         self.learning_rate = (
             automatic[1] if isinstance(learning_rate, str) else float(learning_rate)
         )
-        self.rows_at_once = max(1, self.values_at_once // math.prod(frames.shape))
+        on_cpu = next(self.stack.parameters()).device.type == "cpu"
+        values = self.values_at_once if on_cpu else _ACCELERATOR_VALUES
+        self.rows_at_once = max(1, values // math.prod(frames.shape))
 
     def _select(self, head: Examples, tail: Examples, history: int) -> tuple[Examples, Examples]:
         raise NotImplementedError
@@ -83,15 +87,16 @@ class Recipe:
 
 
 class GridRecipe(Recipe):
-    """RMSE over a few leads, with Muon, a warm-up and a linear decay."""
+    """RMSE over a few leads, with Muon, a warm-up and a decay."""
 
     default_batch_size = 8
-    default_learning_rate = 0.02
+    default_learning_rate = 0.03
     values_at_once = 2**16
 
     _VALIDATION_ROWS = 64
     _WARM_UP = 0.03
-    _ADAM_RATE = 0.3
+    _DECAY_POWER = 1.5
+    _ADAM_RATE = 0.15
     _WEIGHT_DECAY = 0.1
     _EXAMPLES = 12_000
     _MAX_EPOCHS = 40
@@ -128,7 +133,7 @@ class GridRecipe(Recipe):
         """Rise quickly to the full rate, then fall to zero at the end."""
         done = schedule.progress
         rate = self.learning_rate * min(
-            0.05 + done / self._WARM_UP, (1 - done) / (1 - self._WARM_UP), 1
+            0.05 + done / self._WARM_UP, ((1 - done) / (1 - self._WARM_UP)) ** self._DECAY_POWER, 1
         )
         for group, share in zip(optimizer.param_groups, (1, self._ADAM_RATE), strict=True):
             group["lr"] = share * rate

@@ -9,10 +9,12 @@ from skorch import NeuralNet
 from torch import Tensor
 
 from .._memory import chunks
+from .._progress import progress
 from ..preprocessing._record import Record
 from ._task import AS_FITTED, Alignment
 
 _BATCH_BYTES = 2**25
+_ACCELERATOR_FACTOR = 32
 _MAX_ROWS = 1024
 
 
@@ -53,7 +55,8 @@ def window_batches(
     length, frame_bytes = inputs.shape[1], record.live.size * record.dtype.itemsize
     overlapping = len(np.unique(inputs)) <= 2 * length + 3 * len(inputs)
     frames_per_row = net.module_.frames_per_row + steps + (0 if overlapping else length)
-    for rows in _batches(inputs, frames_per_row * frame_bytes):
+    row_bytes = frames_per_row * frame_bytes // (1 if device.type == "cpu" else _ACCELERATOR_FACTOR)
+    for rows in progress(list(_batches(inputs, row_bytes)), "Forecasting"):
         numbers, index = inputs[rows].ravel(), None
         if overlapping and len(rows) > 1:
             numbers, places = np.unique(numbers, return_inverse=True)

@@ -127,8 +127,8 @@ class Task:
         other = given.time_step if unit == given.time_unit else None
         if step and other and not same_step(step, other):
             raise ValueError(
-                f"The model was fitted at a time step of {step:g}{unit}, and X has {other:g}{unit}. "
-                "Resample X to that step, or fit again."
+                f"The model was fitted at a time step of {step:g}{unit}, and X has "
+                f"{other:g}{unit}. Resample X to that step, or fit again."
             )
 
     def _check_domain(self, given: "Task", axes: list[int]) -> None:

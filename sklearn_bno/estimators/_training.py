@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from .._memory import CHUNK_BYTES
-from ..nn._global import GlobalKoopman
 from ..nn._grid_network import GridNetwork
 from ._assessment import ASSESSED_ROWS, Assessment, assess, rows_reaching
 from ._base import CALIBRATED_LEADS
@@ -106,5 +105,5 @@ def train(
         calibrate_fusion(net, frames, rows_reaching(tail, leads, rows), leads)
     assessment = assess(net, head, tail, leads, rows)
     if fused:
-        module.record_koopman = final_koopman if module.fusion.shares.any() else GlobalKoopman()
+        module.record_koopman = final_koopman
     return assessment

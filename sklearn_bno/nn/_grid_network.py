@@ -16,7 +16,7 @@ from ._resample import pool_onto, resample
 from ._stack import GridStack
 
 # With this backtest, DMD and analogy forecast unresolved detail equally well.
-_DETAIL_BACKTEST = 0.25
+_DETAIL_BACKTEST = 0.2
 # A branch with less weight than this changes nothing that float32 can hold.
 _NEGLIGIBLE = 1e-7
 

@@ -13,7 +13,8 @@ _BLOCKS_DOWN = (1, 2, 1, 1)
 # Cost grows with the number of patches, and a patch holds no more than a block can carry.
 _MAX_PATCHES = 1024
 _MAX_PATCH_CELLS = 32
-_COARSEST_CELLS = 32
+# Levels stop once a few convolutions span the grid.
+_COARSEST_SIZE = 16
 
 
 def _halvable(sizes: Sequence[int], periodic: Sequence[bool]) -> list[int]:
@@ -27,7 +28,7 @@ def _halvable(sizes: Sequence[int], periodic: Sequence[bool]) -> list[int]:
 def plan(grid: Sequence[int], periodic: Sequence[bool]) -> list[list[int]]:
     """Return the patch size, then the stride from each level to the next."""
     sizes, strides = list(grid), [[1] * len(grid)]
-    while len(strides) < len(WIDTHS) and math.prod(sizes) > _COARSEST_CELLS:
+    while len(strides) < len(WIDTHS) and (len(strides) == 1 or max(sizes) > _COARSEST_SIZE):
         stride = _halvable(sizes, periodic)
         if max(stride) == 1:
             break

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._grids import fill_from_neighbours
 from .._memory import chunks
+from .._progress import progress
 from ._run import Run, channel_axis_in
 
 # Rounded time stamps move a mean time step by less than this share.
@@ -136,7 +137,7 @@ class Record:
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield all frames, a few at a time, as :meth:`read` gives them."""
-        for part in chunks(len(self), self.layout.frame_bytes):
+        for part in progress(list(chunks(len(self), self.layout.frame_bytes)), "Reading"):
             yield part, self.read(np.arange(part.start, part.stop))
 
     def run_of(self, frames: np.ndarray) -> np.ndarray:

@@ -93,6 +93,12 @@ class Comparison:
             yield truth, forecasts
 
 
+def _product(levels: list[Any], names: list[str]) -> pd.MultiIndex:
+    """Like ``MultiIndex.from_product``, but models and channels keep their given order."""
+    codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+    return pd.MultiIndex(levels, list(codes), names=names)
+
+
 def _total(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Sum (rows, steps, channels, *grid) values over rows and cells."""
     return values.sum((0, *range(3, values.ndim)), where=known)
@@ -155,7 +161,7 @@ def error_report(
             "correlation": np.where(norms == 0, 0, product / norms),
         }
     levels = [comparison.names, comparison.channels, range(1, n_steps + 1)]
-    index = pd.MultiIndex.from_product(levels, names=["model", "channel", "lead"])
+    index = _product(levels, ["model", "channel", "lead"])
     return pd.DataFrame({k: v.swapaxes(1, 2).ravel() for k, v in columns.items()}, index)
 
 
@@ -234,7 +240,7 @@ def wavenumber_report(
     true = np.broadcast_to(energies[_BASELINES.index("mean flow")], energies.shape)
     bands = pd.IntervalIndex.from_breaks(edges, closed="left")
     levels = [comparison.names, comparison.channels, range(1, n_steps + 1), bands]
-    index = pd.MultiIndex.from_product(levels, names=["model", "channel", "lead", "band"])
+    index = _product(levels, ["model", "channel", "lead", "band"])
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = {"nrmse": np.sqrt(energies / true), "share": true / true.sum(3, keepdims=True)}
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
 from .._params import check_params, integer
+from .._progress import progress
 from ..estimators._examples import as_windows
 from ..nn._koopman import Koopman
 
@@ -51,7 +51,7 @@ def compare_with_pydmd(X: Any, *, rank: int = 12) -> pd.DataFrame:
     if windows.length < 2:
         raise ValueError("DMD needs windows of 2 or more frames. Give a longer length.")
     rows = []
-    for numbers in tqdm(windows.input_frames(), "Comparing", delay=2, leave=False):
+    for numbers in progress(list(windows.input_frames()), "Comparing"):
         frames = windows.record.filled(numbers).reshape(len(numbers), -1).astype(np.float64)
         # A built-in int, since PyDMD ignores an svd_rank that is a NumPy integer.
         kept = int(min(rank, np.linalg.matrix_rank(frames[:-1], rtol=_RESOLVED)))
