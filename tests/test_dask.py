@@ -19,7 +19,9 @@ SPLITS = list(TimeSeriesSplit(2).split(X))
 
 def scores(scoring=None, **options):
     model, grid = BNORegressor(batch_size=64, **QUICK), {"rank": [2, 4, 6], "random_state": [0, 1]}
-    search = GridSearchCV(model, grid, cv=SPLITS, scoring=scoring, refit=False, error_score="raise", **options)
+    search = GridSearchCV(
+        model, grid, cv=SPLITS, scoring=scoring, refit=False, error_score="raise", **options
+    )
     return search.fit(X).cv_results_["mean_test_score"]
 
 

@@ -1,5 +1,7 @@
 """What the two architectures compute."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -187,3 +189,51 @@ def test_bfloat16_trains_the_convolutions_and_not_the_dmd(architecture, monkeypa
     assert ("Conv2d", torch.bfloat16) in seen
     assert {dtype for name, dtype in seen if name == "Koopman"} == {torch.float32}
     np.testing.assert_allclose(losses, expected, rtol=0.05)
+
+
+def test_paper_weights_move_between_the_bno_and_the_cnn():
+    X, y = make_windows(noisy_waves(30, (10, 40)), length=8)
+    bno = BNORegressor(4, architecture="paper", **QUICK).fit(X, y)
+    cnn, module = bno.to_cnn(), bno.net_.module_
+    window = (X[0].reshape(8, -1) - module.mean[0]) / module.scale[0]
+    expected = table_1(window, module.stack.layers[0], 1, None)[-1]
+    np.testing.assert_allclose(
+        cnn.predict(X[:1])[0], expected * module.scale[0] + module.mean[0], atol=1e-4
+    )
+    np.testing.assert_array_equal(cnn.to_bno(4).predict(X), bno.predict(X))
+
+
+def test_a_grid_cnn_given_a_dmd_is_exact_on_waves_and_can_be_saved_and_trained_on():
+    X, y = make_windows(make_waves(60, shape=(8, 16)))
+    cnn = CNNForecaster(warm_start=True, **QUICK).fit(X, y)
+    bno = pickle.loads(pickle.dumps(cnn.to_bno()))
+    assert rms(bno.predict(X) - y) < 1e-4 < rms(cnn.predict(X) - y)
+    np.testing.assert_array_equal(bno.to_cnn().predict(X), cnn.predict(X))
+    assert np.isnan(bno.validation_loss_)
+    assert bno.fit(X, y).validation_loss_ < 1e-6
+
+
+def test_weights_that_the_other_network_cannot_hold_are_refused():
+    model = BNORegressor(n_layers=2, **QUICK).fit(*make_windows(noisy_waves(), length=6))
+    with pytest.raises(ValueError, match="n_layers=1"):
+        model.to_cnn()
+
+
+def test_the_window_loss_is_the_papers():
+    record = noisy_waves(18, (10, 40))
+    X, y = make_windows(record, length=8)
+    model = CNNForecaster(architecture="paper", **QUICK).fit(X, y)
+    module = model.net_.module_
+    scores = (record.reshape(18, -1) - module.mean[0]) / module.scale[0]
+    losses = [
+        rms(table_1(scores[row : row + 8], module.stack.layers[0], 1, None) - scores[row + 1 :][:8])
+        ** 2
+        for row in range(10)
+    ]
+    train, validation = np.mean(losses[:7]), np.mean(losses[7:])
+    row = reports.gap_report(model).iloc[0]
+    np.testing.assert_allclose(
+        row[["train_window_loss", "validation_window_loss", "window_gap"]].astype(float),
+        [train, validation, validation - train],
+        atol=1e-5,
+    )

@@ -35,18 +35,18 @@ def solve(directory, n_snapshots):
     case = FoamCase(directory)
     if case.path.exists() and len(finished(case)) >= n_snapshots:
         return case
+    # Meshing overwrites files and resuming deletes some, so the folder has to be this script's.
+    mesh, path = block_mesh_dict(), case.block_mesh_dict.path
+    if any(case.path.glob("*")) and not (path.exists() and path.read_text() == mesh):
+        sys.exit(f"{directory} holds files that this script did not write. Name a new folder.")
     if not shutil.which("rhoPimpleFoam"):
         sys.exit(NO_SOLVER)
     if not (case.path / "0" / "C").exists():
-        if case.path.exists() and any(case.path.iterdir()) and not is_ours(case):
-            sys.exit(f"{directory} holds other files, which meshing could overwrite. Name a new one.")
-        (case.path / "system").mkdir(parents=True, exist_ok=True)
-        case.block_mesh_dict.path.write_text(block_mesh_dict())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(mesh)
         shutil.copytree(TEMPLATE, case.path, dirs_exist_ok=True)
         case.block_mesh()
-        case.run("postProcess -func writeCellCentres -time 0".split())
-    if not is_ours(case):
-        sys.exit(f"{directory} holds another case, which resuming could cut short. Name a new one.")
+        case.run(["postProcess", "-func", "writeCellCentres", "-time", "0"])
 
     # Only the times that hold every field, not the velocity alone, can be resumed from.
     start = max((time.time for time in finished(case) if "p" in time), default=0.0)
@@ -56,12 +56,6 @@ def solve(directory, n_snapshots):
     case.control_dict.update(startTime=start, endTime=round((n_snapshots + 1) * INTERVAL, 6))
     case.run("rhoPimpleFoam")
     return case
-
-
-def is_ours(case):
-    """Say whether this script made the case."""
-    path = case.block_mesh_dict.path
-    return path.exists() and path.read_text() == block_mesh_dict()
 
 
 def to_grid(case, times, shape=SHAPE, bounds=BOUNDS):

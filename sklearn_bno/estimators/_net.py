@@ -124,7 +124,8 @@ class ForecastNet(NeuralNet):
             while schedule.progress < 1:
                 self.notify("on_epoch_begin", **datasets)
                 self.run_single_epoch(self._epoch(bar), True, "train", self.train_step)
-                self.run_single_epoch(recipe.validation(), False, "valid", self.validation_step)
+                validation = recipe.batches(recipe.valid)
+                self.run_single_epoch(validation, False, "valid", self.validation_step)
                 self._keep_if_best(bar)
                 schedule.epochs += 1
                 schedule.read_clock()

@@ -3,18 +3,20 @@
 import inspect
 import math
 import os
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from .._params import AUTO, BOOLEAN, NONE, Rule, Rules, integer, number, one_of, sequence_of
 from ..nn._grid_network import GridNetwork
 from ..nn._paper import FILTERS, PaperNetwork
 from ..nn._stack import as_plane
 from ..nn._unet import plan
+from ._assessment import Assessment
 from ._base import BaseForecaster, Learned
 from ._checkpoint import Checkpoint
 from ._examples import Examples
@@ -22,6 +24,8 @@ from ._net import ForecastNet
 from ._statistics import channel_statistics, periodic_axes
 from ._task import Task
 from ._training import split_examples, train
+
+Network = TypeVar("Network", bound="NeuralForecaster")
 
 _HISTORY = 4
 _LEADS = 3
@@ -296,6 +300,26 @@ class NeuralForecaster(BaseForecaster):
             checkpoint.remove()
         return Learned(net, assessment)
 
+    def _lend_weights(self, kind: type[Network], **rank: int) -> Network:
+        """Return a fitted estimator of the other kind, with this one's convolutions."""
+        check_is_fitted(self)
+        state = self._fitted_state()
+        if state["module"] == "grid" and state["settings"]["n_layers"] > 1:
+            raise ValueError(
+                "With architecture=\"grid\", a BNO's later layers have inputs that a CNN's lack. "
+                'Transfer the weights of a model with n_layers=1, or with architecture="paper".'
+            )
+        other = kind(**{n: getattr(self, n) for n in CNNForecaster._get_param_names()}, **rank)
+        other._check_params()
+        settings = state["settings"] | {"rank": int(rank["rank"]) if rank else None}
+        other.net_ = ForecastNet.around(self._modules[state["module"]], settings, self._device())
+        other.net_.module_.stack.load_state_dict(self.net_.module_.stack.state_dict())
+        other.net_.set_epoch_rows(state["history"])
+        # What was measured on this model says nothing of the other.
+        other._assessment = Assessment(dict.fromkeys(state["losses"], math.nan), None)
+        other._task = self._task
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         # A fitted model must load anywhere. A clone on its way to a worker keeps both.
@@ -322,6 +346,21 @@ class CNNForecaster(NeuralForecaster):
     >>> CNNForecaster(max_epochs=5, random_state=0).fit(X, y).score(X, y) > 0.9
     True
     """
+
+    def to_bno(self, rank: int = 12) -> "BNORegressor":
+        """Return a fitted BNO with these weights and a DMD branch that they never saw.
+
+        Parameters
+        ----------
+        rank : int, default=12
+            The most modes in the DMD of a window.
+
+        Returns
+        -------
+        BNORegressor
+            It has no losses or bands until it is fitted again, as with ``warm_start``.
+        """
+        return self._lend_weights(BNORegressor, rank=rank)
 
 
 class BNORegressor(NeuralForecaster):
@@ -373,3 +412,13 @@ class BNORegressor(NeuralForecaster):
         shared = locals()
         super().__init__(**{name: shared[name] for name in CNNForecaster._get_param_names()})
         self.rank = rank
+
+    def to_cnn(self) -> CNNForecaster:
+        """Return a fitted CNN with these weights, which shows what the DMD contributed.
+
+        Returns
+        -------
+        CNNForecaster
+            It has no losses or bands until it is fitted again, as with ``warm_start``.
+        """
+        return self._lend_weights(CNNForecaster)

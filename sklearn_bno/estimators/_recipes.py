@@ -80,10 +80,17 @@ class Recipe:
             self._labels(examples), as_targets=True
         )
 
-    def validation(self) -> Iterator[Batch]:
-        """Yield the validation batches."""
-        for start in range(0, len(self.valid), self.rows_at_once):
-            yield self.batch(self.valid[start : start + self.rows_at_once])
+    def batches(self, examples: Examples) -> Iterator[Batch]:
+        """Yield examples in order, as many at once as is fast."""
+        for start in range(0, len(examples), self.rows_at_once):
+            yield self.batch(examples[start : start + self.rows_at_once])
+
+    @torch.no_grad()
+    def mean_loss(self, examples: Examples) -> float:
+        """Return the loss of the present weights, or NaN without examples."""
+        self.stack.eval()
+        losses = [self.loss(self.stack(x), y).item() * len(x) for x, y in self.batches(examples)]
+        return sum(losses) / len(examples) if losses else math.nan
 
 
 class GridRecipe(Recipe):

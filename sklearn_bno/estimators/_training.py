@@ -106,4 +106,9 @@ def train(
     assessment = assess(net, head, tail, leads, rows)
     if fused:
         module.record_koopman = final_koopman
+    if not on_grid:
+        assessment.losses.update(
+            train_window_loss=recipe.mean_loss(head.spread(rows)),
+            validation_window_loss=recipe.mean_loss(tail.spread(rows)),
+        )
     return assessment

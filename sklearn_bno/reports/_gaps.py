@@ -51,8 +51,11 @@ def gap_report(models: Any) -> pd.DataFrame:
     DataFrame
         With ``grid``, ``train_loss``, ``validation_loss`` and ``gap``, their difference.
         For models: a row each, with the mean squared error of z-scores over the horizon,
-        measured on the kept weights. For a search: a row for each candidate, with its
-        parameters, and with the negated mean score of its folds (or 1 - R²) as the loss.
+        measured on the kept weights. Models with ``architecture="paper"`` add the paper's
+        own measure, over the whole shifted window, as ``train_window_loss``,
+        ``validation_window_loss`` and ``window_gap``. For a search: a row for each
+        candidate, with its parameters, and with the negated mean score of its folds (or
+        1 - R²) as the loss.
 
     Examples
     --------
@@ -74,4 +77,8 @@ def gap_report(models: Any) -> pd.DataFrame:
             for model in models.values()
         ]
         table = pd.DataFrame(rows, pd.Index(list(models), name="model", tupleize_cols=False))
-    return table.assign(gap=table["validation_loss"] - table["train_loss"])
+    for kind in ("", "window_"):
+        if f"train_{kind}loss" in table:
+            gap = table[f"validation_{kind}loss"] - table[f"train_{kind}loss"]
+            table.insert(list(table).index(f"validation_{kind}loss") + 1, f"{kind}gap", gap)
+    return table
