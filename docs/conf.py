@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+import re
+
 project = "sklearn_bno"
 author = "The sklearn_bno developers"
 copyright = f"2027, {author}"
@@ -8,3 +10,13 @@ exclude_patterns = ["_build"]
 autodoc_typehints = "none"
 myst_heading_anchors = 2
 numpydoc_show_class_members = False
+
+
+def escape_shapes(app, what, name, item, options, lines):
+    """Keep the star in a shape such as (time, *grid) from starting an emphasis."""
+    lines[:] = [re.sub(r"(?<=[( ])\*(?=(grid|frame|shape)\))", r"\\*", line) for line in lines]
+
+
+def setup(app):
+    """Register the hook above."""
+    app.connect("autodoc-process-docstring", escape_shapes, priority=600)

@@ -237,3 +237,15 @@ def test_the_window_loss_is_the_papers():
         [train, validation, validation - train],
         atol=1e-5,
     )
+
+
+def test_a_thin_3d_grid_trains_in_float32(monkeypatch):
+    monkeypatch.setattr(_convolution, "is_fast_at_bfloat16", lambda device: True)
+    X, y = make_windows(noisy_waves(60, (2, 7, 15)), length=6)
+    model, seen = CNNForecaster(**QUICK | {"max_epochs": 3}), set()
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda module, _, out: seen.add(getattr(out, "dtype", None))
+    ):
+        model.fit(X, y)
+    assert torch.bfloat16 not in seen
+    assert model.score(X, y) > 0.8

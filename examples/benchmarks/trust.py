@@ -1,4 +1,4 @@
-"""How far a fitted BNO can be trusted: its bands' coverage, and a 1,000-step rollout."""
+"""How far a default BNO can be trusted: its bands' coverage, and a 1,000-step rollout."""
 
 import common
 import numpy as np
@@ -17,7 +17,6 @@ def shedding_frequency(record):
 
 def main():
     parser = common.parser(__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     common.use_threads(args.threads)
@@ -28,7 +27,7 @@ def main():
 
     rows = []
     for seed in range(args.seeds):
-        model = BNORegressor(max_time=args.seconds, random_state=seed, verbose=0).fit(X, y)
+        model = BNORegressor(random_state=seed, verbose=0).fit(X, y)
         low, high = forecast_interval(model, windows, common.LEADS, coverage=0.9)
         covered = ((low <= truth) & (truth <= high)).reshape(*truth.shape[:2], -1).mean((0, 2))
         narrow, wide = np.percentile((high - low)[0, -1], [10, 90])

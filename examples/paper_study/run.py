@@ -18,7 +18,7 @@ from sklearn_bno.datasets import load_airfoil
 # 286 epochs are the paper's 10,000 steps. On the finer grids those would take days of CPU.
 FULL = Plan(
     pools=(8, 4, 1),
-    paper_epochs=(286, 30, 3),
+    paper_epochs=(286, 20, 2),
     deep_epochs=43,
     grid_epochs="auto",
     test_windows=(64, 32, 8),

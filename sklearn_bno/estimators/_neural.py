@@ -49,15 +49,15 @@ periodic : "auto", bool or sequence of bool, default="auto"
     ``"auto"`` wraps an axis whose two ends move together like neighbouring cells.
 max_epochs : "auto" or int, default="auto"
     Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
-    after 12,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
+    after 16,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
     steps.
 max_time : float, default=None
     Seconds for the whole of ``fit``. The learning rate decays to fit them. The number
     of steps then depends on the machine, so a seed no longer fixes the result.
 batch_size : "auto" or int, default="auto"
-    Examples in a step: by default 8, and the paper's 10.
+    Examples in a step: by default 6, and the paper's 10.
 learning_rate : "auto" or float, default="auto"
-    The highest rate: by default 0.02 for Muon, and the paper's 0.001 for Adam.
+    The highest rate: by default 0.03 for Muon, and the paper's 0.001 for Adam.
 validation_fraction : "auto" or float, default="auto"
     The share of the rows, at the end of the record, that picks the best weights and
     calibrates forecasts. By default 0.1, up to 0.2 on a short record, and the paper's 0.3.

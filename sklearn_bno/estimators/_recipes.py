@@ -96,7 +96,7 @@ class Recipe:
 class GridRecipe(Recipe):
     """RMSE over a few leads, with Muon, a warm-up and a decay."""
 
-    default_batch_size = 8
+    default_batch_size = 6
     default_learning_rate = 0.03
     values_at_once = 2**16
 
@@ -104,8 +104,8 @@ class GridRecipe(Recipe):
     _WARM_UP = 0.03
     _DECAY_POWER = 1.5
     _ADAM_RATE = 0.15
-    _WEIGHT_DECAY = 0.1
-    _EXAMPLES = 12_000
+    _WEIGHT_DECAY = 0.06
+    _EXAMPLES = 16_000
     _MAX_EPOCHS = 40
 
     def _select(self, head: Examples, tail: Examples, history: int) -> tuple[Examples, Examples]:

@@ -1,4 +1,4 @@
-"""What the convolutional networks share: their precision and their initial weights."""
+"""The precision in which convolutions run."""
 
 import contextlib
 from typing import Any
@@ -15,11 +15,13 @@ def is_fast_at_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(features.get("amx_bf16") or features.get("avx512_bf16"))
 
 
-def convolution_precision(module: nn.Module, device: torch.device) -> Any:
+def convolution_precision(module: nn.Module, device: torch.device, axes: int = 2) -> Any:
     """Return a context that trains convolutions in bfloat16 where that is faster.
 
     Forecasts always use float32, so that they agree from one machine to another.
     """
-    if module.training and is_fast_at_bfloat16(device):
+    # torch 2.13's 3-D bfloat16 kernels for CPUs give NaN gradients, or crash, on thin grids.
+    sound = axes == 2 or device.type != "cpu"
+    if module.training and sound and is_fast_at_bfloat16(device):
         return torch.autocast(device.type, torch.bfloat16)
     return contextlib.nullcontext()

@@ -136,7 +136,7 @@ class GridStack(nn.Module):
             fields = (
                 torch.cat([inputs, *(guess / size for guess in guesses)], 1) if guesses else inputs
             )
-            with convolution_precision(self, windows.device):
+            with convolution_precision(self, windows.device, len(self.grid)):
                 features = settings[own] if features is None else features + settings[own]
                 change, features = self.layers[own](
                     fields.reshape(len(fields), -1, *self.grid), features
@@ -146,7 +146,7 @@ class GridStack(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         """Forecast (batch, leads, channels, *grid) from (batch, length, channels, *grid)."""
-        with convolution_precision(self, windows.device):
+        with convolution_precision(self, windows.device, len(self.grid)):
             settings = self._settings()
         return self._refine(windows, settings)
 

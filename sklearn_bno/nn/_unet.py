@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 WIDTHS = (32, 48, 64, 64)
-_BLOCKS_DOWN = (1, 2, 1, 1)
+_BLOCKS_DOWN = (3, 3, 2, 1)
 # Cost grows with the number of patches, and a patch holds no more than a block can carry.
 _MAX_PATCHES = 1024
 _MAX_PATCH_CELLS = 32
