@@ -14,7 +14,8 @@ numpydoc_show_class_members = False
 
 def escape_shapes(app, what, name, item, options, lines):
     """Keep the star in a shape such as (time, *grid) from starting an emphasis."""
-    lines[:] = [re.sub(r"(?<=[( ])\*(?=(grid|frame|shape)\))", r"\\*", line) for line in lines]
+    outside_code = r"(?<=[( ])\*(?=(grid|frame|shape)\)(?!``))"
+    lines[:] = [re.sub(outside_code, r"\\*", line) for line in lines]
 
 
 def setup(app):
