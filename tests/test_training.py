@@ -17,6 +17,7 @@ from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from sklearn_bno import BNORegressor, CNNForecaster, make_windows
 from sklearn_bno.estimators._recipes import PaperRecipe
 from sklearn_bno.estimators._schedule import Schedule
+from sklearn_bno.nn._muon import orthogonalisers
 
 X, Y = make_windows(noisy_waves(60), length=6)
 ARCHITECTURES = pytest.mark.parametrize("architecture", ["grid", "paper"])
@@ -200,3 +201,15 @@ def test_clones_never_share_a_checkpoint(tmp_path):
     )
     GridSearchCV(model, {"rank": [2, 4]}, cv=TimeSeriesSplit(2), error_score="raise").fit(X, Y)
     assert len(files) == len(set(files)) == 5
+
+
+@pytest.mark.parametrize("shape", [(32, 288), (48, 48), (32, 9)])
+def test_muon_applies_its_quintic_to_each_singular_value(shape):
+    u, _, vt = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    values = np.geomspace(1, 1e-4, min(shape))
+    matrix = torch.tensor(1e-3 * (u * values) @ vt, dtype=torch.float32)
+    values /= np.linalg.norm(values)
+    for _ in range(4):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    update = orthogonalisers((matrix @ matrix.T)[None])[0] @ matrix
+    np.testing.assert_allclose(update, (u * values) @ vt, atol=2e-3)

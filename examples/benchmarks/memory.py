@@ -80,4 +80,6 @@ if __name__ == "__main__":
     context = multiprocessing.get_context("spawn")
     with context.Pool(1, common.use_threads, (args.threads,), maxtasksperchild=1) as pool:
         rows = {name: pool.apply(function, rest) for name, (function, *rest) in cases.items()}
+        pool.close()
+        pool.join()
     common.show("Memory", [{"case": name, **row} for name, row in rows.items()])

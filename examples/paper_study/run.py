@@ -19,7 +19,7 @@ from sklearn_bno.datasets import load_airfoil
 FULL = Plan(
     pools=(8, 4, 1),
     paper_epochs=(286, 20, 2),
-    deep_epochs=43,
+    deep_epochs=20,
     grid_epochs="auto",
     test_windows=(64, 32, 8),
 )

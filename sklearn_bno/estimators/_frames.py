@@ -85,5 +85,7 @@ class Frames:
     def some(self, numbers: np.ndarray, count: int) -> Tensor:
         """Return at most ``count`` of the frames, and fewer if they are large."""
         numbers = sample(numbers, min(count, RESIDENT_BYTES // 2 // self.frame_bytes))
-        parts = chunks(len(numbers), self._record.layout.frame_bytes)
-        return torch.cat([self.get(numbers[part]) for part in parts])
+        frames = self.get(numbers[:1]).new_empty(len(numbers), *self.shape)
+        for part in chunks(len(numbers), self._record.layout.frame_bytes):
+            frames[part] = self.get(numbers[part])
+        return frames

@@ -50,12 +50,15 @@ class GlobalFit:
 
     def _encode(self, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return frames' coordinates, and their squared distances from the origin."""
-        koopman, coordinates, energies = self._koopman, [], []
+        # Small results that pile up between large temporaries would fragment the heap.
+        koopman = self._koopman
+        energies = precise(koopman.modes.new_zeros(len(numbers)))
+        coordinates = energies.new_empty(len(numbers), len(koopman.modes))
         for part in chunks(len(numbers), self._examples.record.layout.frame_bytes):
             values = self._frames.get(numbers[part]).flatten(1)
-            coordinates.append(koopman.encode(values))
-            energies.append((values - koopman.origin).square().sum(1))
-        return torch.cat(coordinates), precise(torch.cat(energies))
+            coordinates[part] = koopman.encode(values)
+            energies[part] = values.sub_(koopman.origin).square_().sum(1)
+        return coordinates, energies
 
     def runs(self, rank: int, delays: int) -> Tensor:
         """Return the (count, delays + 1, rank) coordinates of consecutive frames."""

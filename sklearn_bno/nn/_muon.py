@@ -1,5 +1,6 @@
 """Muon for convolution kernels, beside Adam for all other weights."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,16 +14,20 @@ _MOMENTUM = 0.9
 _ADAM_MEMORY = 0.98
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring the singular values of each of a batch of matrices near 1."""
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-20)
+def orthogonalisers(grams: Tensor) -> Tensor:
+    """Given a batch of ``X Xᵀ``, return each ``Q`` for which ``Q X`` has singular values near 1.
+
+    Kernels are wide matrices, so iterating on their Gram matrices is much cheaper.
+    """
     a, b, c = _QUINTIC
+    size = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-30
+    grams, eye = grams / size, torch.eye(grams.shape[1], device=grams.device)
+    factors: list[Tensor] = []
     for _ in range(_ITERATIONS):
-        square = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(square, square, square, beta=b, alpha=c), x, beta=a)
-    return x.mT if tall else x
+        if factors:
+            grams = factors[-1] @ grams @ factors[-1]
+        factors.append(torch.baddbmm(grams, grams, grams, beta=b, alpha=c).add_(eye, alpha=a))
+    return functools.reduce(torch.bmm, factors) * size.rsqrt()
 
 
 class Muon(torch.optim.Optimizer):
@@ -63,15 +68,15 @@ class Muon(torch.optim.Optimizer):
         self, group: dict[str, Any], weights: list[Tensor], grads: list[Tensor], means: list[Tensor]
     ) -> None:
         directions = torch._foreach_lerp(grads, means, _MOMENTUM)
-        alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
+        alike: dict[int, list[tuple[Tensor, Tensor]]] = {}
         for weight, direction in zip(weights, directions, strict=True):
             # Kernels are stored channels last, so this order flattens without a copy.
-            pair = weight.movedim(1, -1), direction.movedim(1, -1).flatten(1)
-            alike.setdefault(weight.shape, []).append(pair)
+            pair = weight.movedim(1, -1).view(len(weight), -1), direction.movedim(1, -1).flatten(1)
+            alike.setdefault(len(weight), []).append(pair)
         for pairs in alike.values():
-            updates = orthogonalise(torch.stack([direction for _, direction in pairs]))
-            for (weight, _), update in zip(pairs, updates, strict=True):
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"])
+            factors = orthogonalisers(torch.stack([rows @ rows.T for _, rows in pairs]))
+            for (weight, direction), factor in zip(pairs, factors, strict=True):
+                weight.addmm_(factor, direction, alpha=-group["lr"])
 
     def _adam(
         self, group: dict[str, Any], weights: list[Tensor], grads: list[Tensor], means: list[Tensor]

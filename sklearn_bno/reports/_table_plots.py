@@ -115,6 +115,7 @@ def plot_eigenvalues(spectrum: pd.DataFrame, *, ax: "Axes | None" = None) -> "Ax
     dots = ax.scatter(values.real, values.imag, c=spectrum["amplitude"], edgecolors="k", vmin=0)
     ax.figure.colorbar(dots, ax=ax, label="amplitude")
     ax.set(xlabel="real part", ylabel="imaginary part", aspect="equal")
+    ax.locator_params(nbins=5)
     return ax
 
 
