@@ -17,7 +17,8 @@ from sklearn_bno import (
 
 LENGTH, STRIDE, WINDOWS, LEADS = 20, 2, 500, 9
 VALIDATION_SHARE = 0.3
-COARSE, MIDDLE, FINE = GRIDS = range(3)
+GRIDS = range(3)
+COARSE, FINE = GRIDS[0], GRIDS[-1]
 
 
 class Plan(NamedTuple):

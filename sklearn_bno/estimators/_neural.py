@@ -300,7 +300,7 @@ class NeuralForecaster(BaseForecaster):
             checkpoint.remove()
         return Learned(net, assessment)
 
-    def _lend_weights(self, kind: type[Network], **rank: int) -> Network:
+    def _lend_weights(self, kind: type[Network], **rank: Any) -> Network:
         """Return a fitted estimator of the other kind, with this one's convolutions."""
         check_is_fitted(self)
         state = self._fitted_state()

@@ -77,7 +77,7 @@ class Labels:
             time,
             swapped(self.dims),
             {name: (swapped(order), attrs) for name, (order, attrs) in self.fields.items()},
-            self.static.drop_dims(old, errors="ignore").assign_coords(new),
+            self.static.drop_dims([old], errors="ignore").assign_coords(new),
             self.time_attrs,
         )
 
@@ -162,10 +162,10 @@ def unwrap(data: Labelled) -> tuple[list[Any], Labels, pd.Index | None]:
     time = _time_dimension(data)
     if isinstance(data, xr.Dataset):
         kind: type = xr.Dataset
-        fields, static = _fields(data, time), data.drop_dims(time)
+        fields, static = _fields(data, time), data.drop_dims([time])
     else:
         kind, fields = xr.DataArray, {data.name: data.variable}
-        static = data.coords.to_dataset().drop_dims(time, errors="ignore")
+        static = data.coords.to_dataset().drop_dims([time], errors="ignore")
     dims = tuple(dim for dim in next(iter(fields.values())).dims if dim != time)
     labels = Labels(
         kind,
