@@ -27,7 +27,8 @@ def parser(description, *, record=True):
     options.add_argument("--threads", type=int, default=1)
     if record:
         options.add_argument(
-            "record", help="a .npy or .nc file with time first, airfoil, kolmogorov:SIZE or ks:SIZE"
+            "record",
+            help="a .npy or .nc file with time first, airfoil, waves, kolmogorov:SIZE or ks:SIZE",
         )
         options.add_argument("--stride", type=int, default=1)
         options.add_argument("--channel", type=int, help="the entry of the last axis to forecast")
@@ -55,6 +56,9 @@ def simulate(name, size, frames=1000):
 def load(source, channel=None):
     if source == "airfoil":
         values = sklearn_bno.datasets.load_airfoil().values
+    elif source == "waves":  # the last of which is too fine for a grid of 32 x 16
+        wavenumbers = [[1, 1], [1, 2], [11, 23]]
+        values = sklearn_bno.datasets.make_waves(300, shape=(128, 256), wavenumbers=wavenumbers)
     elif source.endswith(".npy"):
         values = np.load(source)
     elif source.endswith(".nc"):
@@ -63,6 +67,11 @@ def load(source, channel=None):
         name, size = source.split(":")
         values = simulate(name, int(size))
     return np.array(values if channel is None else values[..., channel], np.float32)
+
+
+def noisy_waves(frames, shape):
+    waves = sklearn_bno.datasets.make_waves(frames, shape=shape, noise=0.1, random_state=0)
+    return waves.astype(np.float32)
 
 
 def split(record):

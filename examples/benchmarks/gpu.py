@@ -1,11 +1,9 @@
 """Seconds for a training step at the paper's size, 256 x 128, on each device."""
 
 import common
-import numpy as np
 import torch
 
 from sklearn_bno import BNORegressor, make_windows
-from sklearn_bno.datasets import make_waves
 
 parser = common.parser(__doc__, record=False)
 parser.add_argument("--devices", nargs="+", default=["cuda", "cpu"])
@@ -13,8 +11,7 @@ parser.add_argument("--rows", type=int, default=40)
 args = parser.parse_args()
 common.use_threads(args.threads)
 
-record = make_waves(20 + args.rows, shape=(128, 256), noise=0.1, random_state=0)
-X, y = make_windows(record.astype(np.float32))
+X, y = make_windows(common.noisy_waves(20 + args.rows, (128, 256)))
 rows = []
 for device in args.devices:
     for architecture in ("grid", "paper"):

@@ -18,11 +18,6 @@ from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 
 from sklearn_bno import BNORegressor, PoolingTransformer, WindowTransformer, forecast, make_windows
-from sklearn_bno.datasets import make_waves
-
-
-def flow(frames, shape):
-    return make_waves(frames, shape=shape, noise=0.3, random_state=0).astype(np.float32)
 
 
 def bno(**options):
@@ -30,7 +25,7 @@ def bno(**options):
 
 
 def calls(frames, shape):
-    record = flow(frames, shape)
+    record = common.noisy_waves(frames, shape)
     X, y = make_windows(record)
     model, file = bno(), io.BytesIO()
     slow = {
@@ -83,7 +78,7 @@ def overhead():
 
 
 def kinds(folder):
-    record = flow(400, (32, 64))
+    record = common.noisy_waves(400, (32, 64))
     labelled = xr.DataArray(record, {"time": np.arange(400.0)}, ("time", "y", "x"), "u")
     body, holed = record.copy(), record.copy()
     body[:, 10:20, 10:30] = np.nan
@@ -110,7 +105,7 @@ def kinds(folder):
 
 
 def searches():
-    X, y = make_windows(flow(300, (32, 64)))
+    X, y = make_windows(common.noisy_waves(300, (32, 64)))
     grid = {"rank": [4, 8], "kernel_size": [3], "random_state": [0, 1]}
     runs = [
         GridSearchCV(bno(), grid, cv=TimeSeriesSplit(2), n_jobs=jobs, refit=False)

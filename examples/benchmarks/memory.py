@@ -11,7 +11,6 @@ import numpy as np
 import psutil
 
 from sklearn_bno import BNORegressor, make_windows
-from sklearn_bno.datasets import make_waves
 
 GRID = (128, 256)
 
@@ -37,12 +36,8 @@ def added_gigabytes(work):
     return {"added GB": (max(samples) - samples[0]) / 1e9, "seconds": time.perf_counter() - start}
 
 
-def waves(frames, shape=GRID):
-    return make_waves(frames, shape=shape, noise=0.1, random_state=0).astype(np.float32)
-
-
 def paper_step():
-    X, y = make_windows(waves(30))
+    X, y = make_windows(common.noisy_waves(30, GRID))
     model = BNORegressor(
         architecture="paper", n_layers=2, max_epochs=1, validation_fraction=0, verbose=0
     )
@@ -50,12 +45,12 @@ def paper_step():
 
 
 def in_memory(frames, shape):
-    record = waves(frames, shape)
+    record = common.noisy_waves(frames, shape)
     return added_gigabytes(lambda: BNORegressor(max_epochs=1, verbose=0).fit(*make_windows(record)))
 
 
 def on_disk(gigabytes):
-    block = waves(1000)
+    block = common.noisy_waves(1000, GRID)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "record"
         with path.open("wb") as file:

@@ -6,15 +6,10 @@ import peers
 import torch
 
 from sklearn_bno import BNORegressor, DMDForecaster, make_windows, reports
-from sklearn_bno.datasets import make_waves
-
-
-def flow(frames, shape):
-    return make_waves(frames, shape=shape, noise=0.1, random_state=0).astype(np.float32)
 
 
 def dmd_speed(shape):
-    X, y = make_windows(flow(220, shape), length=common.LENGTH)
+    X, y = make_windows(common.noisy_waves(220, shape), length=common.LENGTH)
     separate, model, peer = np.asarray(X[::10]), DMDForecaster(12).fit(X, y), peers.PyDMD(12)
     theirs, ours, sliding = common.best_seconds(
         lambda: peer.forecast(separate, 1),
@@ -31,7 +26,7 @@ def dmd_speed(shape):
 
 
 def paper_speed(shape, rows):
-    record = flow(common.LENGTH + rows, shape)
+    record = common.noisy_waves(common.LENGTH + rows, shape)
     X, y = make_windows(record, length=common.LENGTH)
     model = BNORegressor(architecture="paper", max_epochs=2, validation_fraction=0, verbose=0)
     plain = peers.PlainPaper()

@@ -68,10 +68,8 @@ class Network:
 
     @torch.no_grad()
     def forecast(self, windows, steps):
-        future = []
-        for frames in torch.from_numpy((windows[:, -self.frames :] - self.mean) / self.scale).split(
-            8
-        ):
+        future, scores = [], (windows[:, -self.frames :] - self.mean) / self.scale
+        for frames in torch.from_numpy(scores).split(8):
             for _ in range(steps):
                 frames = torch.cat([frames, self.next_frame(frames[:, -self.frames :])], 1)
             future.append(frames[:, -steps:])
@@ -85,13 +83,8 @@ class FNO(Network):
         from neuralop import models
 
         super().__init__(seconds, seed, batch_size)
-        self.kind, self.frames, self.width, self.modes, self.lr = (
-            models.FNO,
-            frames,
-            width,
-            modes,
-            lr,
-        )
+        self.kind, self.frames, self.lr = models.FNO, frames, lr
+        self.width, self.modes = width, modes
 
     def build(self, grid):
         modes = np.broadcast_to(self.modes, 2)[-len(grid) :]
