@@ -8,7 +8,7 @@ from sklearn_bno import BNORegressor, PoolingTransformer, make_windows
 
 parser = common.parser(__doc__)
 parser.add_argument("--architecture", default="grid")
-parser.add_argument("--pool", type=int, default=4)
+parser.add_argument("--pool", type=int, default=2)
 parser.add_argument("--batch-size", type=int, default=2)
 args = parser.parse_args()
 common.use_threads(args.threads)

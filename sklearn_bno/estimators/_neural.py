@@ -57,7 +57,8 @@ max_time : float, default=None
 batch_size : "auto" or int, default="auto"
     Examples in a step: by default 6, and the paper's 10.
 learning_rate : "auto" or float, default="auto"
-    The highest rate: by default 0.03 for Muon, and the paper's 0.001 for Adam.
+    The highest rate: by default 0.03 for Muon, or less with batches under 6, and the
+    paper's 0.001 for Adam.
 validation_fraction : "auto" or float, default="auto"
     The share of the rows, at the end of the record, that picks the best weights and
     calibrates forecasts. By default 0.1, up to 0.2 on a short record, and the paper's 0.3.

@@ -28,7 +28,6 @@ class Recipe:
     """Training examples, and what to do with them."""
 
     default_batch_size: int
-    default_learning_rate: float
     #: A CPU is fastest on parts of a batch with about this many values in their last frames.
     values_at_once: int
 
@@ -43,11 +42,8 @@ class Recipe:
     ) -> None:
         self.stack, self.frames = module.stack, frames
         self.train, self.valid = self._select(head, tail, module.history)
-        automatic = self.default_batch_size, self.default_learning_rate
-        self.batch_size = automatic[0] if isinstance(batch_size, str) else int(batch_size)
-        self.learning_rate = (
-            automatic[1] if isinstance(learning_rate, str) else float(learning_rate)
-        )
+        self.batch_size = int(self.default_batch_size if batch_size == "auto" else batch_size)
+        self.learning_rate = float(self._rate() if learning_rate == "auto" else learning_rate)
         on_cpu = next(self.stack.parameters()).device.type == "cpu"
         values = self.values_at_once if on_cpu else _ACCELERATOR_VALUES
         self.rows_at_once = max(1, values // math.prod(frames.shape))
@@ -56,6 +52,9 @@ class Recipe:
         raise NotImplementedError
 
     def _labels(self, examples: Examples) -> np.ndarray:
+        raise NotImplementedError
+
+    def _rate(self) -> float:
         raise NotImplementedError
 
     def loss(self, forecast: Tensor, truth: Tensor) -> Tensor:
@@ -97,7 +96,6 @@ class GridRecipe(Recipe):
     """RMSE over a few leads, with Muon, a warm-up and a decay."""
 
     default_batch_size = 6
-    default_learning_rate = 0.03
     values_at_once = 2**16
 
     _VALIDATION_ROWS = 64
@@ -116,6 +114,10 @@ class GridRecipe(Recipe):
 
     def _labels(self, examples: Examples) -> np.ndarray:
         return examples.targets[:, : self.stack.leads]
+
+    def _rate(self) -> float:
+        # At the full rate, smaller batches make a deep stack's loss spike.
+        return 0.03 * min(1.0, math.sqrt(self.batch_size / self.default_batch_size))
 
     def loss(self, forecast: Tensor, truth: Tensor) -> Tensor:
         """Return each frame's NRMSE, weighted by the inverse square of its lead."""
@@ -156,7 +158,6 @@ class PaperRecipe(Recipe):
     """Section 3.3.1 of the paper: the MSE of the whole shifted window, with Adam."""
 
     default_batch_size = 10
-    default_learning_rate = 1e-3
     values_at_once = 2**11
 
     _STEPS = 10_000
@@ -168,6 +169,9 @@ class PaperRecipe(Recipe):
     def _labels(self, examples: Examples) -> np.ndarray:
         shift = self.stack.shift
         return np.hstack([examples.inputs[:, shift:], examples.targets[:, :shift]])
+
+    def _rate(self) -> float:
+        return 1e-3
 
     def loss(self, forecast: Tensor, truth: Tensor) -> Tensor:
         """Return the mean squared error."""
