@@ -104,7 +104,7 @@ def test_max_time_ends_the_fit_with_a_decayed_rate(architecture, monkeypatch):
 
 def test_the_papers_learning_rates():
     recipe = PaperRecipe.__new__(PaperRecipe)
-    recipe.learning_rate, rates = PaperRecipe.default_learning_rate, []
+    recipe.learning_rate, rates = recipe._rate(), []
     optimizer = torch.optim.Adam([torch.zeros(1)])
     for steps in (0, 1499, 1500, 2499, 2500, 9999):
         recipe.set_rates(optimizer, Schedule(steps=steps))

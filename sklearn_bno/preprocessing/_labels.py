@@ -77,7 +77,7 @@ class Labels:
             time,
             swapped(self.dims),
             {name: (swapped(order), attrs) for name, (order, attrs) in self.fields.items()},
-            self.static.drop_dims([old], errors="ignore").assign_coords(new),
+            self.static.drop_dims(old, errors="ignore").assign_coords(new),
             self.time_attrs,
         )
 
