@@ -191,3 +191,13 @@ def test_global_scope_equals_projected_pydmd():
     theirs = (dmd.modes * dmd.eigs) @ np.linalg.pinv(dmd.modes) @ waves[:-1].reshape(59, -1).T
     # The modes here come from all frames, and PyDMD's from all but the last.
     assert rms(model.predict(X) - theirs.real.T) < 0.01
+
+
+def test_two_threads_give_the_same_forecast():
+    windows = torch.tensor(np.random.default_rng(0).normal(size=(3, 20, 30_000)))
+    expected = Koopman(6)(windows, steps=2)
+    torch.set_num_threads(2)
+    try:
+        torch.testing.assert_close(Koopman(6)(windows, steps=2), expected)
+    finally:
+        torch.set_num_threads(1)

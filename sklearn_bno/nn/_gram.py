@@ -91,12 +91,15 @@ def inner_products(
             block = torch.cat([block[:, :-1] - block[:, -1:], block[:, -1:]], 1)
         if metric is not None:
             block = block * metric[cells]
-        if _on_plain_cpu(frames):
-            # NumPy has a symmetric product, twice as fast as torch's general one.
+        if not _on_plain_cpu(frames):
+            products = block @ block.mT
+        elif torch.get_num_threads() == 1:
+            # NumPy has a symmetric product, twice as fast as torch's general one. But its
+            # idle threads spin, which would slow torch's own threads fivefold.
             values = block.numpy()
             products.numpy()[rows] += values @ values.swapaxes(1, 2)
         else:
-            products = block @ block.mT
+            products[rows].baddbmm_(block, block.mT)
     origin = products[:, -1, -1].detach()
     if not centre:
         return products, torch.zeros_like(origin)
