@@ -120,7 +120,9 @@ class Study:
     def estimator(self, model):
         source, _, target = model.kind.partition(" to ")
         fitted, _ = self.fit(model._replace(kind=source))
-        return fitted if not target else fitted.to_cnn() if target == "CNN" else fitted.to_bno()
+        if not target:
+            return fitted
+        return fitted.to_cnn() if target == "CNN" else fitted.to_bno()
 
     def errors(self, model, part, grid):
         """Return a model's NRMSE by lead, and persistence's, on a part of one grid's record."""

@@ -31,7 +31,8 @@ def zero_shot_models(architecture):
 def gaps(study, architecture):
     """Table 2: the loss on the unseen frame, and the paper's loss on the whole window."""
     models = networks(architecture)
-    table = reports.gap_report({model: study.estimator(model) for model in models})
+    estimators, seconds = zip(*map(study.fit, models), strict=True)
+    table = reports.gap_report(dict(zip(models, estimators, strict=True)))
     if architecture == "grid":
         # It copies the frames that it was given, and so errs in the last one alone.
         for name in ("train_{}loss", "validation_{}loss", "{}gap"):
@@ -39,8 +40,8 @@ def gaps(study, architecture):
     return table.reset_index().assign(
         model=[model.label for model in models],
         grid=[study.grid_name(model.grid) for model in models],
-        steps=[study.estimator(model).history_["train_batch_count"].sum() for model in models],
-        seconds=[study.fit(model)[1] for model in models],
+        steps=[estimator.history_["train_batch_count"].sum() for estimator in estimators],
+        seconds=list(seconds),
     )
 
 
