@@ -12,6 +12,7 @@ import pytest
 import torch
 import xarray as xr
 from conftest import QUICK, noisy_waves
+from saved_flows import CASES, FLOWS
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EarlyStopping
 
@@ -40,6 +41,16 @@ def test_models_of_every_format_open_whole(number, name):
         results = [forecast(model, record, 3), *forecast_interval(model, record, 3)]
         np.testing.assert_allclose(results, expected[name], atol=2e-3)
     assert reports.gap_report({name: model})["gap"].notna().all()
+
+
+@pytest.mark.parametrize("name", FLOWS)
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_long_forecasts_on_every_grid_are_as_they_were_saved(number, name):
+    model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
+    with np.load(SAVED / f"format_{number}" / "rollouts.npz") as expected:
+        for label, case in CASES.items():
+            future = FLOWS[name].forecast(model, case)
+            np.testing.assert_allclose(future, expected[f"{name} {label}"], atol=3e-4)
 
 
 def test_a_pickle_holds_only_public_names_and_plain_values(estimator, airfoil):
