@@ -28,29 +28,11 @@ def parser(description, *, record=True):
     if record:
         options.add_argument(
             "record",
-            help="a .npy or .nc file with time first, airfoil, waves, kolmogorov:SIZE or ks:SIZE",
+            help="a .npy or .nc file with time first, airfoil, waves, or NAME:SIZE from flows.py",
         )
         options.add_argument("--stride", type=int, default=1)
         options.add_argument("--channel", type=int, help="the entry of the last axis to forecast")
     return options
-
-
-def simulate(name, size, frames=1000):
-    """Return Kolmogorov vorticity or a Kuramoto-Sivashinsky field from exponax."""
-    import exponax
-    import jax
-
-    if name == "kolmogorov":
-        axes, substeps = 2, 50
-        stepper = exponax.stepper.KolmogorovFlowVorticity(
-            2, 2 * np.pi, size, 0.005, diffusivity=0.01
-        )
-    else:
-        axes, substeps = 1, 10
-        stepper = exponax.stepper.KuramotoSivashinskyConservative(1, size / 2, size, 0.1)
-    start = exponax.ic.RandomTruncatedFourierSeries(axes, cutoff=5, max_one=True)
-    advance = exponax.rollout(exponax.RepeatedStepper(stepper, substeps), 200 + frames)
-    return np.asarray(advance(start(size, key=jax.random.PRNGKey(0))))[200:, 0]
 
 
 def load(source, channel=None):
@@ -64,8 +46,10 @@ def load(source, channel=None):
     elif source.endswith(".nc"):
         values = xr.load_dataarray(source).values
     else:
+        import flows  # It imports JAX, which takes seconds.
+
         name, size = source.split(":")
-        values = simulate(name, int(size))
+        values = getattr(flows, name)(int(size))
     return np.array(values if channel is None else values[..., channel], np.float32)
 
 
