@@ -3,13 +3,9 @@
 from importlib.metadata import version
 
 from . import datasets, reports
-from .estimators._dmd import DMDForecaster
-from .estimators._forecast import forecast, forecast_interval
-from .estimators._neural import BNORegressor, CNNForecaster
-from .preprocessing._interpolator import GridInterpolator
-from .preprocessing._pooling import PoolingTransformer
-from .preprocessing._window_transformer import WindowTransformer
-from .preprocessing._windows import Windows, make_windows
+from .data import Windows, make_windows
+from .estimators import BNORegressor, CNNForecaster, DMDForecaster, forecast, forecast_interval
+from .preprocessing import GridInterpolator, PoolingTransformer, WindowTransformer
 
 __version__ = version("sklearn_bno")
 

@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike
 CHUNK_BYTES = 2**24
 # A working copy up to this size is held in memory; a larger one stays on disk.
 RESIDENT_BYTES = 2**28
+# Modes and statistics come from a sample of frames up to this size.
+SAMPLE_BYTES = 2**27
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -28,9 +30,9 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
         )
 
 
-def chunks(count: int, item_bytes: int, budget: int = CHUNK_BYTES) -> Iterator[slice]:
-    """Split ``count`` items into slices of about ``budget`` bytes."""
-    size = max(1, budget // max(1, item_bytes))
+def chunks(count: int, item_bytes: int, budget: int | None = None) -> Iterator[slice]:
+    """Split ``count`` items into slices of about ``budget`` bytes, or of one read."""
+    size = max(1, (budget or CHUNK_BYTES) // max(1, item_bytes))
     for start in range(0, count, size):
         yield slice(start, min(start + size, count))
 

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 
 from ._params import Rules, check_params
 
-FORMAT = 1
+FORMAT = 2
 
 
 class SavedEstimator(BaseEstimator):
@@ -21,8 +21,8 @@ class SavedEstimator(BaseEstimator):
         """Return what ``fit`` learned, as built-in values and NumPy arrays."""
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        """Take back the result of :meth:`_fitted_state`."""
+    def _restore(self, state: dict[str, Any], number: int) -> None:
+        """Take back the result of :meth:`_fitted_state`, as format ``number`` saved it."""
         for name, value in state.items():
             setattr(self, name, value)
 
@@ -41,4 +41,4 @@ class SavedEstimator(BaseEstimator):
             )
         type(self).__init__(self, **state["params"])
         if state["fitted"]:
-            self._restore(state["fitted"])
+            self._restore(state["fitted"], state["format"])

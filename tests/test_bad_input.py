@@ -15,7 +15,7 @@ from sklearn_bno import (
     forecast,
     make_windows,
 )
-from sklearn_bno.estimators._net import ForecastNet
+from sklearn_bno.training import ForecastNet
 
 U = noisy_waves()
 X, Y = make_windows(U, length=6)
@@ -23,7 +23,7 @@ X, Y = make_windows(U, length=6)
 
 @pytest.fixture(autouse=True)
 def _no_training(monkeypatch):
-    monkeypatch.setattr(ForecastNet, "follow", lambda *_, **__: pytest.fail("It began to train."))
+    monkeypatch.setattr(ForecastNet, "train_on", lambda *_, **__: pytest.fail("It began to train."))
 
 
 def spoiled(array, value):

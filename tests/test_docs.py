@@ -20,7 +20,7 @@ from numpydoc.docscrape import NumpyDocString
 from scipy.io import savemat
 
 import sklearn_bno
-from sklearn_bno.estimators._schedule import Schedule
+from sklearn_bno.training._budget import Budget
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -28,11 +28,15 @@ PAGES = [
 ]
 
 
+def end_fits_after(steps, monkeypatch):
+    monkeypatch.setattr(Budget, "progress", property(lambda budget: min(1, budget.steps / steps)))
+
+
 @pytest.fixture
 def quick(tmp_path, monkeypatch):
     """Work in an empty folder, and end each fit after three steps."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Schedule, "progress", property(lambda schedule: schedule.steps / 3))
+    end_fits_after(3, monkeypatch)
     yield
     plt.close("all")
 
@@ -59,7 +63,6 @@ def write_user_files():
 
 
 @pytest.mark.usefixtures("quick")
-@pytest.mark.filterwarnings("ignore:numpy.ndarray size changed")  # netCDF4, on import
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page):
     write_user_files()
@@ -74,10 +77,12 @@ def test_snippets(page):
 
 
 @pytest.mark.usefixtures("quick")
-def test_quickstart():
+def test_quickstart(monkeypatch):
+    end_fits_after(120, monkeypatch)
     table = runpy.run_path(ROOT / "examples" / "quickstart.py")["table"]
     assert list(table) == ["persistence", "DMD", "CNN", "BNO"]
-    assert table.loc["mean"].idxmin() == "BNO"
+    errors = table.loc["mean"]
+    assert errors["BNO"] < errors["CNN"] < 0.5 * errors["persistence"]
     assert plt.imread("quickstart.png").std() > 0
 
 

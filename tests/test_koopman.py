@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn_bno import DMDForecaster, forecast, make_windows, reports
 from sklearn_bno.datasets import make_waves
 from sklearn_bno.nn import Koopman
-from sklearn_bno.nn._isqrt import isqrt
+from sklearn_bno.nn.koopman._isqrt import isqrt
 
 ANCHORS = ["first", "last"]
 

@@ -18,7 +18,7 @@ from sklearn_bno import (
     reports,
 )
 from sklearn_bno.datasets import make_waves
-from sklearn_bno.nn import _convolution
+from sklearn_bno.nn import Batch, _convolution
 from sklearn_bno.nn._detail import detail_by_analogy
 from sklearn_bno.nn._fusion import Fusion
 from sklearn_bno.nn._resample import resample
@@ -91,7 +91,7 @@ def test_the_bno_beats_its_parts_on_a_chaotic_wake(airfoil):
 
 
 def test_long_rollouts_go_to_the_branch_that_lasts():
-    fusion = Fusion()
+    fusion = Fusion(1.5)
     for record_error, lasting in (0.1, 1), (0.5, 0):
         errors = torch.diag(torch.tensor([9.0, record_error, 1.0], dtype=torch.float64) ** 2)
         fusion.calibrate(errors.expand(5, 9, 3, 3), torch.ones(5).double(), torch.ones(5, 9).bool())
@@ -125,6 +125,9 @@ def test_train_pool_is_training_on_the_pooled_record(kind):
     direct = kind(train_pool=2, **options).fit(make_windows(fine[:77])[0])
     for model in (pooled, direct):
         assert rms(forecast(model, fine[:77], 3) - fine[77:]) < 0.15
+        # The DMD branches would meet that bound alone.
+        network = model.to_cnn() if kind is BNORegressor else model
+        assert rms(forecast(network, fine[:77], 3) - fine[77:]) < 0.15
     assert direct.net_.module_.grid == pooled.net_.module_.grid == (8, 16)
 
 
@@ -137,11 +140,11 @@ def test_every_weight_of_a_deep_stack_is_trained(shape, n_layers, shared):
     )
     stack = model.fit(X).net_.module_.stack
     windows = torch.tensor(np.asarray(X[:2]), dtype=torch.float32)[:, :, None].requires_grad_()
-    stack(windows).square().sum().backward()
+    stack(Batch(windows)).square().sum().backward()
     assert len(stack.layers) == (1 if shared else n_layers)
     assert all(weight.grad.abs().sum() > 0 for weight in stack.parameters())
     # The oldest frame reaches the output through the DMD alone.
-    assert stack.history == 8 or windows.grad[:, 1].abs().sum() > 0
+    assert stack.memory == 8 or windows.grad[:, 1].abs().sum() > 0
 
 
 def test_periodic_axes_are_found(airfoil):
@@ -161,7 +164,7 @@ def test_detail_follows_the_coarse_forecast():
     departures = torch.cos(torch.arange(20.0))[None, :, None, None, None] * pattern
     coarse = resample(pattern, (4, 6))
     future = torch.tensor([1.0, -2.0])[None, :, None, None, None]
-    detail = detail_by_analogy(departures, resample(departures, (4, 6)), future * coarse, ())
+    detail = detail_by_analogy(departures, resample(departures, (4, 6)), future * coarse, (), 0.5)
     expected = future * (pattern - resample(coarse, (13, 22)))
     # The ridge shrinks a mix of 20 frames by 20 / 20.5.
     torch.testing.assert_close(detail, expected * 20 / 20.5, atol=1e-4, rtol=0)

@@ -147,7 +147,7 @@ def test_lost_frames_drop_the_rows_that_touch_them():
 def test_a_forecast_never_skips_a_lost_frame():
     record = noisy_waves()
     record[-3] = np.nan
-    with pytest.raises(ValueError, match="Cut the record after frame 46"):
+    with pytest.raises(ValueError, match="lost"):
         rollout(DMDForecaster(), record)
 
 

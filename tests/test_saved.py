@@ -30,10 +30,11 @@ from sklearn_bno import (
 from sklearn_bno._saved import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
+FORMATS = sorted(int(path.name[7:]) for path in SAVED.glob("format_*"))
 
 
 @pytest.mark.parametrize("name", ["dmd", "global_dmd", "cnn", "bno", "paper_bno"])
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", FORMATS)
 def test_models_of_every_format_open_whole(number, name):
     model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
     with np.load(SAVED / f"format_{number}" / "expected.npz") as expected:
@@ -44,7 +45,7 @@ def test_models_of_every_format_open_whole(number, name):
 
 
 @pytest.mark.parametrize("name", FLOWS)
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", FORMATS)
 def test_long_forecasts_on_every_grid_are_as_they_were_saved(number, name):
     model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
     with np.load(SAVED / f"format_{number}" / "rollouts.npz") as expected:
@@ -96,6 +97,15 @@ def test_a_loaded_model_keeps_its_history_and_trains_on():
     loaded = pickle.loads(pickle.dumps(model))
     assert loaded.history_.equals(model.history_)
     np.testing.assert_array_equal(loaded.fit(X, y).predict(X), model.fit(X, y).predict(X))
+
+
+def test_a_warm_start_goes_on_from_the_saved_settings():
+    model = make_pipeline(*joblib.load(SAVED / "format_1" / "four_levels.joblib"))
+    settings = model[-1].fitted_.plain()["settings"]
+    model[-1].set_params(warm_start=True, max_epochs=1)
+    model.fit(FLOWS["four_levels"].record())
+    assert model[-1].fitted_.plain()["settings"] == settings
+    assert len(model[-1].history_) == 16
 
 
 def test_a_later_format_is_refused():

@@ -19,7 +19,6 @@ from sklearn_bno import (
     forecast,
     make_windows,
 )
-from sklearn_bno.estimators import _frames
 
 RECORD = noisy_waves(60, (8, 12)).astype(np.float32)
 
@@ -28,7 +27,7 @@ RECORD = noisy_waves(60, (8, 12)).astype(np.float32)
 def small_memory(monkeypatch):
     monkeypatch.setattr(_memory, "RESIDENT_BYTES", 1000)
     monkeypatch.setattr(_memory, "CHUNK_BYTES", 1000)
-    monkeypatch.setattr(_frames, "_cache_budget", lambda device: 0)
+    assert len(list(_memory.chunks(len(RECORD), RECORD[0].nbytes))) == 30
 
 
 @pytest.fixture(params=["memmap", "h5py", "zarr", "dask", "netcdf", "xarray-zarr"])
@@ -87,3 +86,22 @@ def test_a_rollout_that_cannot_fit_is_refused(record):
     model = DMDForecaster().fit(*make_windows(record))
     with pytest.raises(MemoryError, match=r"would need [\d,.]+ GB"):
         forecast(model, record, 10**12)
+
+
+class Counted:
+    """An array that notes which frames are read."""
+
+    def __init__(self, values):
+        self.values, self.shape, self.dtype, self.read = values, values.shape, values.dtype, set()
+
+    def __getitem__(self, frames):
+        self.read.update(np.arange(len(self.values))[frames].ravel().tolist())
+        return self.values[frames]
+
+
+@pytest.mark.parametrize("pool", ["passthrough", PoolingTransformer(2)])
+def test_a_forecast_reads_only_its_window(pool):
+    model = make_pipeline(pool, WindowTransformer(6, stride=2), DMDForecaster()).fit(RECORD)
+    record = Counted(RECORD)
+    np.testing.assert_array_equal(forecast(model, record, 2), forecast(model, RECORD, 2))
+    assert min(record.read) == 49

@@ -9,15 +9,15 @@ import joblib
 import numpy as np
 import pytest
 import torch
-from conftest import QUICK, noisy_waves
+from conftest import QUICK, noisy_waves, rms
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
 from sklearn_bno import BNORegressor, CNNForecaster, make_windows
-from sklearn_bno.estimators._recipes import PaperRecipe
-from sklearn_bno.estimators._schedule import Schedule
-from sklearn_bno.nn._muon import orthogonalisers
+from sklearn_bno.training import PaperArchitecture
+from sklearn_bno.training._budget import Budget
+from sklearn_bno.training._muon import orthogonalisers
 
 X, Y = make_windows(noisy_waves(60), length=6)
 ARCHITECTURES = pytest.mark.parametrize("architecture", ["grid", "paper"])
@@ -69,7 +69,8 @@ def test_without_validation_all_rows_train():
     model = bno(validation_fraction=0, batch_size=1, architecture="paper").fit(X, Y)
     assert list(model.history_["train_batch_count"]) == [len(X)]
     assert np.isnan(model.validation_loss_)
-    assert bno(validation_fraction=0).fit(X, Y).score(X, Y) > 0.5
+    network = bno(validation_fraction=0, max_epochs=5).fit(X, Y).to_cnn()
+    assert rms(network.predict(X) - Y) < 0.5 * rms(X[:, -1].reshape(Y.shape) - Y)
 
 
 def test_the_best_weights_are_kept():
@@ -103,12 +104,8 @@ def test_max_time_ends_the_fit_with_a_decayed_rate(architecture, monkeypatch):
 
 
 def test_the_papers_learning_rates():
-    recipe = PaperRecipe.__new__(PaperRecipe)
-    recipe.learning_rate, rates = recipe._rate(), []
-    optimizer = torch.optim.Adam([torch.zeros(1)])
-    for steps in (0, 1499, 1500, 2499, 2500, 9999):
-        recipe.set_rates(optimizer, Schedule(steps=steps))
-        rates.append(optimizer.param_groups[0]["lr"])
+    steps = (0, 1499, 1500, 2499, 2500, 9999)
+    rates = [PaperArchitecture.rate(1e-3, Budget(steps=step)) for step in steps]
     np.testing.assert_allclose(rates, [1e-3, 1e-3, 1e-4, 1e-4, 1e-5, 1e-5])
 
 

@@ -1,1 +1,7 @@
-"""The three estimators, their training and their rollouts."""
+"""The estimators, their saved form and their rollouts."""
+
+from ._dmd import DMDForecaster
+from ._fitted import Fitted, gather
+from ._forecast import forecast, forecast_interval
+from ._neural import BNORegressor, CNNForecaster
+from ._request import Request, for_each_run, unpack

@@ -1,10 +1,7 @@
 """What the three estimators share: reading input, forecasting, scoring and saving."""
 
-import math
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,35 +9,19 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._memory import require_memory
 from .._saved import SavedEstimator
-from ..preprocessing._windows import Windows
-from ._assessment import Assessment
-from ._bands import Bands
-from ._examples import Examples, as_windows, lay_out, read_examples
-from ._net import ForecastNet
-from ._rollout import roll_out
-from ._scores import variance_weighted_r2
-from ._task import Alignment, Task
-
-#: Held-out rollouts reach at least this lead, whatever the horizon.
-CALIBRATED_LEADS = 9
-
-
-class Learned(NamedTuple):
-    """The outcome of a fit."""
-
-    net: ForecastNet
-    assessment: Assessment
+from ..data import Examples, Task, Windows, arrange, as_windows, read_examples
+from ..training import CALIBRATED_LEADS, ForecastNet
+from ._fitted import Fitted
+from ._upgrades import upgrade
 
 
 class BaseForecaster(RegressorMixin, SavedEstimator):
     """An estimator that holds a skorch net around one of the package's modules."""
 
-    #: The modules that it may hold, by the name that they are saved under.
-    _modules: ClassVar[dict[str, type]]
+    fitted_: Fitted
 
-    def _learn(self, examples: Examples, task: Task, started: float) -> Learned:
+    def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
         raise NotImplementedError
 
     def _device(self) -> torch.device:
@@ -66,12 +47,11 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
         started = time.perf_counter()
         self._check_params()
         windows = as_windows(X)
-        examples, layout = read_examples(windows, y, CALIBRATED_LEADS)
-        task = Task.of(windows, examples.horizon, layout)
+        examples, form = read_examples(windows, y, CALIBRATED_LEADS)
+        task = Task.of(windows, examples.horizon, form)
         if not len(examples):
             examples = self._without_targets(windows)
-        self.net_, self._assessment = self._learn(examples, task, started)
-        self._task = task
+        self.fitted_ = self._learn(examples, task, started)
         return self
 
     def _without_targets(self, windows: Windows) -> Examples:
@@ -95,8 +75,8 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
             Laid out like the ``y`` of ``fit``, in the units of ``X``.
         """
         windows = self._as_windows(X)
-        future = self._forecast(windows, self.horizon_)
-        return lay_out(future, windows.record, self._task.y_layout)
+        future = self.fitted_.forecast(windows, self.horizon_)
+        return arrange(future, windows.record, self.fitted_.task.y_form)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the variance-weighted R² of the forecast, averaged over channels.
@@ -117,79 +97,56 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
             1 for a perfect forecast, and about 0 for the mean flow.
         """
         windows = self._as_windows(X)
-        alignment = self._align(windows)
         examples, _ = read_examples(windows, y)
-        record, horizon = examples.record, examples.horizon
         if len(examples) < 2:
             raise ValueError(
                 f"Too few snapshots: R² needs 2 or more windows with targets, and X has "
                 f"{len(examples)}. Score a longer record."
             )
-
-        def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for rows, future in roll_out(self.net_, record, examples.inputs, horizon, alignment):
-                yield (
-                    record.read(examples.targets[rows, :horizon].ravel()).reshape(future.shape),
-                    future,
-                )
-
-        return variance_weighted_r2(pairs())
+        return self.fitted_.score(windows, examples)
 
     def _as_windows(self, X: Any) -> Windows:
         check_is_fitted(self)
-        return as_windows(X, self._task.channel_position)
+        windows = as_windows(X, self.fitted_.task.layout.channel_position)
+        if windows.length != (length := self.n_features_in_):
+            raise ValueError(
+                f"X has {windows.length} features, but {type(self).__name__} is expecting {length} "
+                f"features as input: windows of {length} frames. Cut them with length={length}."
+            )
+        return windows
 
-    def _align(self, windows: Windows) -> Alignment:
-        return self._task.align(windows, type(self).__name__)
-
-    def _forecast(self, windows: Windows, steps: int, **options: bool) -> np.ndarray:
-        """Return (rows, steps, channels, *grid) forecasts, with NaN in dead cells."""
-        alignment = self._align(windows)
-        record, shape = windows.record, (len(windows), steps, *windows.record.live.shape)
-        # Beside the result, a rollout holds a few copies of one row's frames and weights.
-        row_bytes = record.live.size * record.dtype.itemsize
-        require_memory(
-            steps * ((len(windows) + 3) * row_bytes + 32 * windows.length),
-            f"A forecast of {steps:,} steps from {len(windows):,} window(s)",
-            "Ask for fewer steps or fewer rows at a time.",
-        )
-        future = np.empty(0)
-        inputs = windows.input_frames()
-        for rows, part in roll_out(self.net_, record, inputs, steps, alignment, **options):
-            if not future.size:
-                future = np.empty((shape[0], *part.shape[1:]), record.dtype)
-            future[rows] = part
-        if record.has_mask:
-            np.copyto(future, math.nan, where=~record.live)
-        return future
+    @property
+    def net_(self) -> ForecastNet:
+        """The skorch net around the torch module."""
+        return self.fitted_.net
 
     @property
     def n_features_in_(self) -> int:
         """The length of the fitted windows."""
-        return self._task.length
+        return self.fitted_.task.length
 
     @property
     def horizon_(self) -> int:
         """The number of frames that ``predict`` returns."""
-        return self._task.horizon
+        return self.fitted_.task.horizon
 
     @property
     def grid_(self) -> tuple[int, ...]:
         """The grid of the fitted windows."""
-        return self._task.grid
+        return self.fitted_.task.layout.grid
 
     @property
     def train_loss_(self) -> float:
         """The mean squared error of z-scores over the horizon, on training rows."""
-        return self._assessment.losses["train_loss"]
+        return self.fitted_.losses["train_loss"]
 
     @property
     def validation_loss_(self) -> float:
         """The same error on the chronological tail."""
-        return self._assessment.losses["validation_loss"]
+        return self.fitted_.losses["validation_loss"]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "net_")
+        return hasattr(self, "fitted_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -200,31 +157,7 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
         return tags
 
     def _fitted_state(self) -> dict[str, Any]:
-        if not self.__sklearn_is_fitted__():
-            return {}
-        module, bands = self.net_.module_, self._assessment.bands
-        return {
-            "task": asdict(self._task),
-            "module": next(name for name, kind in self._modules.items() if type(module) is kind),
-            "settings": self.net_.get_params_for("module"),
-            "arrays": {name: value.cpu().numpy() for name, value in module.state_dict().items()},
-            "history": self.net_.epoch_rows(),
-            "losses": self._assessment.losses,
-            "bands": bands and vars(bands),
-        }
+        return self.fitted_.plain() if self.__sklearn_is_fitted__() else {}
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._task = Task(**state["task"])
-        self._assessment = Assessment(state["losses"], state["bands"] and Bands(**state["bands"]))
-        self.net_ = self._rebuild(state)
-
-    def _rebuild(self, state: dict[str, Any]) -> ForecastNet:
-        net = ForecastNet.around(self._modules[state["module"]], state["settings"], self._device())
-        tensors = {name: torch.tensor(array) for name, array in state["arrays"].items()}
-        for name, buffer in net.module_.named_buffers():
-            # Some buffers take their size and precision from the data.
-            if name in tensors:
-                buffer.data = tensors[name].to(buffer.device)
-        net.module_.load_state_dict(tensors)
-        net.set_epoch_rows(state["history"])
-        return net
+    def _restore(self, state: dict[str, Any], number: int) -> None:
+        self.fitted_ = Fitted.from_plain(upgrade(state, number), self._device())

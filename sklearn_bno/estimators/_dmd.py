@@ -4,18 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._params import AUTO, NONE, Rules, integer, number, one_of, plain
-from ..nn._forecaster import WindowDMD
-from ..nn._global import GlobalDMD
-from ..preprocessing._windows import Windows
-from ._assessment import assess
-from ._base import CALIBRATED_LEADS, BaseForecaster, Learned
-from ._examples import Examples
-from ._frames import Frames
-from ._global_fit import BASIS_FRAMES, GlobalFit, Setting
-from ._net import ForecastNet
-from ._statistics import channel_statistics
-from ._task import Alignment, Task
+from .._params import AUTO, NONE, Rules, integer, number, one_of
+from ..data import Examples, Task, Windows, channel_statistics
+from ..nn import GlobalDMD
+from ..nn.koopman import GrowthBound
+from ..training import BASIS_FRAMES, Choice, Feed, ForecastNet, GlobalFit, assess
+from ._base import BaseForecaster
+from ._fitted import MODULES, Fitted
 
 _TAIL = 0.2
 
@@ -68,7 +63,6 @@ class DMDForecaster(BaseForecaster):
     1.0
     """
 
-    _modules: ClassVar[dict[str, type]] = {"window": WindowDMD, "global": GlobalDMD}
     _rules: ClassVar[Rules] = {
         "rank": [integer()],
         "delays": [integer()],
@@ -96,40 +90,35 @@ class DMDForecaster(BaseForecaster):
         if self.scope == "global":
             return super()._without_targets(windows)
         targets = np.full((len(windows), windows.horizon), -1)
-        return Examples(windows.record, windows.input_frames(), targets, windows.horizon, True)
+        return Examples(windows.record, windows.frames(), targets, windows.horizon, True)
 
-    def _learn(self, examples: Examples, task: Task, started: float) -> Learned:
+    def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
+        bound = GrowthBound.of(self.max_growth)
         settings: dict[str, Any] = channel_statistics(examples.record, examples.frames())
-        names = ["anchor", "max_growth"] + (["rank", "delays"] if self.scope == "window" else [])
-        settings |= {name: plain(getattr(self, name)) for name in names}
-        net = ForecastNet.around(self._modules[self.scope], settings)
-        head, tail = examples.split(_TAIL)
+        settings |= {"anchor": self.anchor, "bound": bound and tuple(bound)}
         if self.scope == "window":
-            return Learned(net, assess(net, head, tail, CALIBRATED_LEADS))
+            settings |= {"rank": int(self.rank), "delays": int(self.delays)}
+        net = ForecastNet.around(MODULES[self.scope], settings, self._device())
+        module, (head, tail) = net.module_, examples.split(_TAIL)
+        feed = Feed(examples.record, module, net.device)
+        if not isinstance(module, GlobalDMD):
+            return Fitted(task, net, *assess(feed, head, tail))
 
-        frames = Frames(examples.record, examples.frames(), net.module_, self._device())
-        setting = Setting(int(self.rank), int(self.delays), ridge=0.0)
+        feed.keep(examples.frames())
+        choice = Choice(int(self.rank), int(self.delays), ridge=0.0)
 
         def basis_of(part: Examples) -> GlobalFit:
-            koopman = net.module_.record_koopman
-            count = max(BASIS_FRAMES, setting.rank)
-            return GlobalFit(koopman, frames, part, setting.rank, count, within_rows=True)
+            count = max(BASIS_FRAMES, choice.rank)
+            return GlobalFit(
+                module.record_koopman, feed, part, choice.rank, count, within_rows=True
+            )
 
         on_head = basis_of(head)
         if len(tail) and self.anchor == "last":
-            chosen = on_head.choose(tail, [setting.rank], [setting.delays])
-            setting = setting._replace(ridge=chosen.ridge)
-        on_head.finish(setting)
-        assessment = assess(net, head, tail, CALIBRATED_LEADS)
-        basis_of(examples).finish(setting)
-        return Learned(net, assessment)
-
-    def _align(self, windows: Windows) -> Alignment:
-        alignment = super()._align(windows)
-        grid = alignment.apply(windows.record.live[None]).shape[2:]
-        if isinstance(self.net_.module_, GlobalDMD) and grid != self.grid_:
-            raise ValueError(
-                f'scope="global" learned its modes on the grid {self.grid_}, and X has {grid}. '
-                'Put X on the fitted grid, or use scope="window", which takes any.'
+            choice = choice._replace(
+                ridge=on_head.choose(tail, [choice.rank], [choice.delays]).ridge
             )
-        return alignment
+        on_head.finish(choice)
+        assessment = assess(feed, head, tail)
+        basis_of(examples).finish(choice)
+        return Fitted(task, net, *assessment)

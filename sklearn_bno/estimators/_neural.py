@@ -1,10 +1,12 @@
 """The two estimators that train a network."""
 
+import dataclasses
 import inspect
 import math
 import os
 from typing import Any, ClassVar, TypeVar
 
+import joblib
 import numpy as np
 import pandas as pd
 import torch
@@ -12,23 +14,26 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._params import AUTO, BOOLEAN, NONE, Rule, Rules, integer, number, one_of, sequence_of
-from ..nn._grid_network import GridNetwork
-from ..nn._paper import FILTERS, PaperNetwork
-from ..nn._stack import as_plane
-from ..nn._unet import plan
-from ._assessment import Assessment
-from ._base import BaseForecaster, Learned
-from ._checkpoint import Checkpoint
-from ._examples import Examples
-from ._net import ForecastNet
-from ._statistics import channel_statistics, periodic_axes
-from ._task import Task
-from ._training import split_examples, train
+from ..data import Examples, Task, channel_statistics
+from ..nn import CorrectorFactory, set_tensors, tensors_of
+from ..training import (
+    Architecture,
+    ForecastNet,
+    GridArchitecture,
+    Options,
+    PaperArchitecture,
+    Resume,
+    train,
+)
+from ._base import BaseForecaster
+from ._fitted import MODULES, Fitted
 
-Network = TypeVar("Network", bound="NeuralForecaster")
+Estimator = TypeVar("Estimator", bound="NeuralForecaster")
 
-_HISTORY = 4
-_LEADS = 3
+_ARCHITECTURES: dict[str, type[Architecture]] = {
+    "grid": GridArchitecture,
+    "paper": PaperArchitecture,
+}
 
 _SHARED_PARAMETERS = """\
 n_layers : int, default=1
@@ -39,6 +44,10 @@ kernel_size : "auto" or odd int, default="auto"
 architecture : {"grid", "paper"}, default="grid"
     ``"grid"`` is a U-Net on the true grid, with up to three axes. ``"paper"`` is the
     paper's Table 1 and its training recipe: slower and less accurate, for reference.
+corrector : callable, default=None
+    ``corrector(in_channels, out_channels, grid)`` returns a ``torch.nn.Module`` from
+    (batch, in_channels, *grid) to (batch, out_channels, *grid), which takes the place of the
+    U-Net in each layer. A saved model names the callable, so define it in a module.
 share_weights : bool, default=False
     Whether all layers use the same weights, as in the paper's recurrent form.
 train_pool : int, default=1
@@ -101,10 +110,13 @@ def _is_device(value: Any) -> bool:
         return False
 
 
+def _is_factory(value: Any) -> bool:
+    return callable(value) and not isinstance(value, torch.nn.Module)
+
+
 class NeuralForecaster(BaseForecaster):
     """The options and the fit that the BNO and the CNN share."""
 
-    _modules: ClassVar[dict[str, type]] = {"grid": GridNetwork, "paper": PaperNetwork}
     _rules: ClassVar[Rules] = {
         "rank": [integer()],
         "n_layers": [integer()],
@@ -113,6 +125,7 @@ class NeuralForecaster(BaseForecaster):
             Rule("a positive odd integer", lambda v: integer().accepts(v) and v % 2 == 1),
         ],
         "architecture": [one_of("grid", "paper")],
+        "corrector": [Rule("a function or class that builds a module", _is_factory), NONE],
         "share_weights": [BOOLEAN],
         "train_pool": [integer()],
         "periodic": [AUTO, BOOLEAN, sequence_of(BOOLEAN)],
@@ -142,6 +155,7 @@ class NeuralForecaster(BaseForecaster):
         n_layers: int = 1,
         kernel_size: int | str = "auto",
         architecture: str = "grid",
+        corrector: CorrectorFactory | None = None,
         share_weights: bool = False,
         train_pool: int = 1,
         periodic: Any = "auto",
@@ -160,6 +174,7 @@ class NeuralForecaster(BaseForecaster):
         self.n_layers = n_layers
         self.kernel_size = kernel_size
         self.architecture = architecture
+        self.corrector = corrector
         self.share_weights = share_weights
         self.train_pool = train_pool
         self.periodic = periodic
@@ -193,132 +208,76 @@ class NeuralForecaster(BaseForecaster):
             raise ValueError(f"device={self.device!r} is not available here. Use 'auto' or 'cpu'.")
         return device
 
-    def _is_warm(self) -> bool:
-        return self.warm_start and self.__sklearn_is_fitted__()
+    def _options(self) -> Options:
+        params = self.get_params(deep=False)
+        values = {f.name: params.get(f.name, f.default) for f in dataclasses.fields(Options)}
+        values.update({name: None for name, value in values.items() if AUTO.accepts(value)})
+        return Options(**values)
 
-    def _settings(self, task: Task, head: Examples) -> dict[str, Any]:
-        """Return the arguments of the module, but for the channels' statistics."""
-        rank, paper = getattr(self, "rank", None), self.architecture == "paper"
-        grid = [-(-size // int(self.train_pool)) for size in task.grid]
-        kernel_size = (5 if paper else 3) if isinstance(self.kernel_size, str) else self.kernel_size
-        settings = {
-            "grid": grid,
-            "length": task.length,
-            "rank": rank and int(rank),
-            "n_layers": int(self.n_layers),
-            "kernel_size": int(kernel_size),
-            "share_weights": bool(self.share_weights),
-        }
-        if paper:
-            if (
-                not isinstance(self.periodic, str) and np.any(self.periodic)
-            ) or task.n_channels > FILTERS:
-                raise ValueError(
-                    f'architecture="paper" has no periodic padding and takes at most {FILTERS} '
-                    'channels. Use architecture="grid".'
-                )
-            return settings | {"horizon": task.horizon}
-        if len(grid) > 3:
-            raise ValueError(
-                f"Convolutions take up to 3 grid axes, and X has {task.grid}. Name a channel axis "
-                "with channel_axis, or use DMDForecaster."
-            )
-        if np.ndim(self.periodic) and len(self.periodic) != len(grid):
-            raise ValueError(
-                f"periodic={self.periodic} needs one entry for each axis of the grid {task.grid}."
-            )
-        if not isinstance(self.periodic, str):
-            periodic = np.broadcast_to(self.periodic, len(grid)).tolist()
-        elif self._is_warm() and hasattr(self.net_.module_, "periodic"):
-            periodic = list(self.net_.module_.periodic)
-        else:
-            periodic = periodic_axes(head.record, head.frames())
-        # With horizon 1 the CNN is a plain map from one window to the next frame.
-        leads = _LEADS if rank else min(_LEADS, task.horizon)
-        return settings | {
-            "periodic": periodic,
-            "strides": plan(as_plane(grid, 1), as_plane(periodic, False)),
-            # A few cells say little about the state, so more of the past has to.
-            "history": min(task.length, max(_HISTORY, 256 // (math.prod(grid) * task.n_channels))),
-            "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
-        }
-
-    def _continued(self, settings: dict[str, Any], task: Task) -> ForecastNet:
-        """Return a copy of the fitted net, which must be what ``settings`` describe."""
-        state = self._fitted_state()
-        was = state["settings"] | {"architecture": state["module"]} | state["task"]
-        now = settings | {"architecture": self.architecture}
-        kept = ("stride", "n_channels", "channel_names", "grid_dims", "sensors")
-        now |= {
-            name: getattr(task, name)
-            for name in kept
-            if None not in (was[name], getattr(task, name))
-        }
-        was["grid"] = state["settings"]["grid"]
-        now.pop("leads", None)
+    def _continued(self, asked: dict[str, Any], task: Task) -> Fitted:
+        """Return a copy of the fitted model, which must be what the options ask for."""
+        state = self.fitted_.plain()
+        was = state["settings"] | {"architecture": state["module"]}
         changed = [
             f"{name} from {was.get(name)} to {value}"
-            for name, value in now.items()
-            if was.get(name) != value
+            for name, value in (asked | {"architecture": self.architecture}).items()
+            if joblib.hash(was.get(name)) != joblib.hash(value)
         ]
+        if not self.fitted_.task.align(task).is_identity:
+            changed.append("the order of the channels, dimensions or cells")
         if changed:
             raise ValueError(
                 f"warm_start cannot change {', or '.join(changed)}. Set warm_start=False to "
                 "begin again."
             )
-        self._task.check_time(task)
-        return self._rebuild(state)
+        return Fitted.from_plain(state, self._device())
 
-    def _learn(self, examples: Examples, task: Task, started: float) -> Learned:
-        parts = split_examples(examples, self.validation_fraction, self.architecture)
-        settings = self._settings(task, parts[1])
-        fresh = not self._is_warm()
+    def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
+        architecture = _ARCHITECTURES[self.architecture](self._options(), examples)
+        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
         if fresh:
-            settings |= channel_statistics(examples.record, parts[1].frames())
-            net = ForecastNet.around(self._modules[self.architecture], settings, self._device())
+            settings = architecture.settings(task)
+            settings |= channel_statistics(examples.record, architecture.split.head.frames())
+            net = ForecastNet.around(architecture.module, settings, self._device())
         else:
-            net = self._continued(settings, task)
-        checkpoint = None
+            net = self._continued(architecture.asked(task), task).net
+        resume = None
         if self.checkpoint_dir is not None:
             incidental = ("checkpoint_dir", "callbacks", "device", "verbose")
             params = {k: v for k, v in self.get_params().items() if k not in incidental}
-            past = None if fresh else self._fitted_state()["arrays"]
-            checkpoint = Checkpoint(self.checkpoint_dir, (params, settings, past), examples)
+            past = None if fresh else self.fitted_.plain()["arrays"]
+            resume = Resume(
+                self.checkpoint_dir, (params, net.get_params_for("module"), past), examples
+            )
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         assessment = train(
-            net,
-            parts,
-            fresh=fresh,
-            max_epochs=self.max_epochs,
-            deadline=started + (self.max_time or math.inf),
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
-            callbacks=self.callbacks,
-            verbose=self.verbose,
-            checkpoint=checkpoint,
+            net, architecture, fresh=fresh, started=started, seed=seed, resume=resume
         )
-        if checkpoint is not None:
-            checkpoint.remove()
-        return Learned(net, assessment)
+        return Fitted(task, net, *assessment)
 
-    def _lend_weights(self, kind: type[Network], **rank: Any) -> Network:
+    def _lend_weights(self, kind: type[Estimator], rank: int | None) -> Estimator:
         """Return a fitted estimator of the other kind, with this one's convolutions."""
         check_is_fitted(self)
-        state = self._fitted_state()
+        state = self.fitted_.plain()
         if state["module"] == "grid" and state["settings"]["n_layers"] > 1:
             raise ValueError(
                 "With architecture=\"grid\", a BNO's later layers have inputs that a CNN's lack. "
                 'Transfer the weights of a model with n_layers=1, or with architecture="paper".'
             )
-        other = kind(**{n: getattr(self, n) for n in CNNForecaster._get_param_names()}, **rank)
+        params = self.get_params(deep=False) | {"rank": rank}
+        other = kind(**{name: params[name] for name in kind._get_param_names()})
         other._check_params()
-        settings = state["settings"] | {"rank": int(rank["rank"]) if rank else None}
-        other.net_ = ForecastNet.around(self._modules[state["module"]], settings, self._device())
-        other.net_.module_.stack.load_state_dict(self.net_.module_.stack.state_dict())
-        other.net_.set_epoch_rows(state["history"])
+        settings = state["settings"] | {"rank": rank and int(rank)}
+        net = ForecastNet.around(MODULES[state["module"]], settings, self._device())
+        set_tensors(
+            net.module_.get_submodule("stack"),
+            tensors_of(self.fitted_.module.get_submodule("stack")),
+        )
+        net.set_epoch_rows(state["history"])
         # What was measured on this model says nothing of the other.
-        other._assessment = Assessment(dict.fromkeys(state["losses"], math.nan), None)
-        other._task = self._task
+        other.fitted_ = Fitted(
+            self.fitted_.task, net, dict.fromkeys(state["losses"], math.nan), None
+        )
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -361,7 +320,7 @@ class CNNForecaster(NeuralForecaster):
         BNORegressor
             It has no losses or bands until it is fitted again, as with ``warm_start``.
         """
-        return self._lend_weights(BNORegressor, rank=rank)
+        return self._lend_weights(BNORegressor, rank)
 
 
 class BNORegressor(NeuralForecaster):
@@ -394,6 +353,7 @@ class BNORegressor(NeuralForecaster):
         n_layers: int = 1,
         kernel_size: int | str = "auto",
         architecture: str = "grid",
+        corrector: CorrectorFactory | None = None,
         share_weights: bool = False,
         train_pool: int = 1,
         periodic: Any = "auto",
@@ -422,4 +382,4 @@ class BNORegressor(NeuralForecaster):
         CNNForecaster
             It has no losses or bands until it is fitted again, as with ``warm_start``.
         """
-        return self._lend_weights(CNNForecaster)
+        return self._lend_weights(CNNForecaster, None)

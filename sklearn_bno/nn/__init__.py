@@ -1,5 +1,14 @@
-"""The torch modules behind the estimators."""
+"""The torch modules behind the estimators. Of these, only ``Koopman`` is for users."""
 
-from ._koopman import Koopman
-
-__all__ = ["Koopman"]
+from ._batch import Batch
+from ._corrector import CorrectorFactory
+from ._dmd import GlobalDMD, WindowDMD
+from ._forecaster import Forecaster, Network, set_tensors, tensors_of
+from ._grid_network import GridNetwork
+from ._paper import FILTERS, PaperNetwork
+from ._resample import resample
+from ._stack import as_plane
+from ._statistics import FlowStatistics
+from ._tuning import Tuning
+from ._unet import plan
+from .koopman import Koopman

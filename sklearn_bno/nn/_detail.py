@@ -8,8 +8,6 @@ from torch.nn.functional import pad
 
 from ._resample import resample
 
-_RIDGE = 0.5
-
 
 def _neighbourhood_sums(fields: Tensor, axes: int) -> Tensor:
     """Sum each cell of (batch, *grid, i, j) with its neighbours along every grid axis."""
@@ -21,7 +19,7 @@ def _neighbourhood_sums(fields: Tensor, axes: int) -> Tensor:
 
 
 def detail_by_analogy(
-    departures: Tensor, coarse: Tensor, forecast: Tensor, periodic: Sequence[bool]
+    departures: Tensor, coarse: Tensor, forecast: Tensor, periodic: Sequence[bool], ridge: float
 ) -> Tensor:
     """Return the detail that goes with a coarse forecast, judging by the window.
 
@@ -37,15 +35,17 @@ def detail_by_analogy(
     forecast : Tensor of shape (batch, steps, channels, *coarse grid)
         The forecast, less that mean.
     periodic : sequence of bool
+    ridge : float
+        Of the fit, relative to the energy of a frame.
     """
     fine, grid, length = departures.shape[3:], coarse.shape[3:], coarse.shape[1]
     details = departures - resample(coarse, fine, periodic)
     frames, targets = (fields.movedim((1, 2), (-2, -1)) for fields in (coarse, forecast))
     products = _neighbourhood_sums(frames @ frames.mT, len(grid))
     energy = products.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None]
-    ridge = (_RIDGE * energy + 1e-12) * torch.eye(length, device=coarse.device)
+    damping = (ridge * energy + 1e-12) * torch.eye(length, device=coarse.device)
     weights = torch.linalg.solve(
-        products + ridge, _neighbourhood_sums(frames @ targets.mT, len(grid))
+        products + damping, _neighbourhood_sums(frames @ targets.mT, len(grid))
     )
 
     # Fine cells are gathered by the coarse cell that holds them, for one product each.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ._gram import precise
+from .koopman import precise
 
 _USUAL_THRESHOLD = 0.02
 _THRESHOLDS = (_USUAL_THRESHOLD, 0.005, 0.05, 0.001, 0.15, 0.0002, 0.5, 1.5)
@@ -11,8 +11,6 @@ _THRESHOLDS = (_USUAL_THRESHOLD, 0.005, 0.05, 0.001, 0.15, 0.0002, 0.5, 1.5)
 _MARGIN, _NEGLIGIBLE = 0.01, 3e-4
 # Below this NRMSE at the last measured lead, the record's operator describes the flow.
 _LINEAR = 0.2
-# Beyond the measured leads, DMD's error is taken to grow with this power of the lead.
-_ERROR_GROWTH = 1.5
 
 
 def _gate(backtests: Tensor, thresholds: Tensor | float) -> Tensor:
@@ -31,8 +29,9 @@ class Fusion(nn.Module):
     shares: Tensor
     lasting_share: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, error_growth: float) -> None:
         super().__init__()
+        self.error_growth = error_growth
         self.register_buffer("thresholds", torch.tensor([_USUAL_THRESHOLD]))
         self.register_buffer("shares", torch.zeros(1))
         self.register_buffer("lasting_share", torch.zeros(1))
@@ -45,7 +44,7 @@ class Fusion(nn.Module):
         )
         leads = torch.arange(steps, device=backtests.device)
         nearest, beyond = leads.clamp(max=len(shares) - 1), ((leads + 1) / len(shares)).clamp(min=1)
-        gate = _gate(backtests[:, None], thresholds[nearest] / beyond**_ERROR_GROWTH)
+        gate = _gate(backtests[:, None], thresholds[nearest] / beyond**self.error_growth)
         # On a chaotic flow a linear operator decays to the mean, so its share fades out.
         shares = shares[nearest].lerp(lasting, (beyond - 1).clamp(max=1).to(shares))
         return torch.stack([1 - gate, gate * shares, gate * (1 - shares)], 2)

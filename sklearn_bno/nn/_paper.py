@@ -6,14 +6,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ._batch import Batch
 from ._convolution import convolution_precision
-from ._forecaster import Forecaster, as_rows
-from ._koopman import Koopman
+from ._forecaster import Network, Stack
 from ._resample import pool_onto
+from .koopman import Koopman
 
 FILTERS = 16
-# The paper's DMD has no bound. This one binds only on the way to an overflow.
-_MAX_GROWTH = 100.0
 
 
 class PaperLayer(nn.Module):
@@ -48,7 +47,7 @@ def _image(windows: Tensor) -> Tensor:
     return pixels.view(-1).view(pixels.shape).permute(0, 3, 1, 2)
 
 
-class PaperStack(nn.Module):
+class PaperStack(Stack):
     """Banach layers that take a window of z-scores ``shift`` frames ahead.
 
     The first layer advances the window. Each later one decomposes the output before
@@ -63,10 +62,11 @@ class PaperStack(nn.Module):
         n_layers: int,
         kernel_size: int,
         share_weights: bool,
+        max_growth: float,
     ) -> None:
         super().__init__()
         self.shift, self.n_layers = shift, n_layers
-        self.koopman = rank and Koopman(rank, delays=1, anchor="first", max_growth=_MAX_GROWTH)
+        self.koopman = rank and Koopman(rank, delays=1, anchor="first", max_growth=max_growth)
         self.layers = nn.ModuleList(
             PaperLayer(channels, kernel_size) for _ in range(1 if share_weights else n_layers)
         )
@@ -78,10 +78,10 @@ class PaperStack(nn.Module):
                 nn.init.xavier_uniform_(module.weight, generator=generator)
                 nn.init.zeros_(module.bias)
 
-    def forward(self, windows: Tensor) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """Map (batch, length, channels, *grid) windows to their shifted selves."""
-        shape, length = windows.shape, windows.shape[1]
-        windows = windows.reshape(*shape[:3], -1)
+        shape, length = batch.frames.shape, batch.frames.shape[1]
+        windows = batch.frames.reshape(*shape[:3], -1)
         for depth in range(self.n_layers):
             first_lead = 1 - length + (0 if depth else self.shift)
             koopman = None
@@ -91,8 +91,10 @@ class PaperStack(nn.Module):
         return windows.reshape(shape)
 
 
-class PaperNetwork(Forecaster):
+class PaperNetwork(Network):
     """The paper's BNO, or its CNN if ``rank`` is None. It runs as it is on any grid."""
+
+    stack: PaperStack
 
     def __init__(
         self,
@@ -105,26 +107,28 @@ class PaperNetwork(Forecaster):
         n_layers: int,
         kernel_size: int,
         share_weights: bool,
+        max_growth: float,
     ) -> None:
         super().__init__(mean, scale)
-        self.grid, self.history = tuple(grid), length
+        self.grid, self.reads = tuple(grid), length
         self.frames_per_row = 16 * FILTERS * length
         shift = min(horizon, length)
-        self.stack = PaperStack(len(mean), shift, rank, n_layers, kernel_size, share_weights)
+        self.stack = PaperStack(
+            len(mean), shift, rank, n_layers, kernel_size, share_weights, max_growth
+        )
         self.stack.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def prepare(self, frames: Tensor, live: Tensor | None) -> Tensor:
         """Return (batch, time, channels, *grid) frames as training takes them."""
         return pool_onto(self.standardise(frames, live).float(), live, self.grid)
 
-    def forward(
-        self, frames: Tensor, index: Tensor | None, live: Tensor | None, steps: int
-    ) -> Tensor:
-        """Forecast ``steps`` frames; see :class:`Forecaster`."""
-        window = self.standardise(as_rows(frames, index), live).float()
+    def forward(self, batch: Batch, steps: int) -> Tensor:
+        """Return (rows, steps, channels, *grid) forecasts."""
+        live = batch.live
+        window = self.standardise(batch.windows(), live).float()
         shift, future = self.stack.shift, []
         for _ in range(0, steps, shift):
-            new = self.stack(window)[:, -shift:]
+            new = self.stack(Batch(window))[:, -shift:]
             future.append(new if live is None else new * live)
             window = torch.cat([window[:, shift:], future[-1]], 1)
-        return self.to_units(torch.cat(future, 1)[:, :steps].to(frames.dtype))
+        return self.to_units(torch.cat(future, 1)[:, :steps].to(batch.frames.dtype))

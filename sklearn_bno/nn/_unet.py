@@ -8,8 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-WIDTHS = (32, 48, 64, 64)
-_BLOCKS_DOWN = (3, 3, 2, 1)
+from ._convolution import convolution_precision
+from ._corrector import Corrector
+
+_WIDTHS = (32, 48, 64, 64)
+_BLOCKS = (3, 3, 2, 1)
 # Cost grows with the number of patches, and a patch holds no more than a block can carry.
 _MAX_PATCHES = 1024
 _MAX_PATCH_CELLS = 32
@@ -25,10 +28,10 @@ def _halvable(sizes: Sequence[int], periodic: Sequence[bool]) -> list[int]:
     ]
 
 
-def plan(grid: Sequence[int], periodic: Sequence[bool]) -> list[list[int]]:
-    """Return the patch size, then the stride from each level to the next."""
+def plan(grid: Sequence[int], periodic: Sequence[bool]) -> dict[str, Any]:
+    """Return the ``strides``, ``widths`` and ``blocks`` of a U-Net that suits a grid."""
     sizes, strides = list(grid), [[1] * len(grid)]
-    while len(strides) < len(WIDTHS) and (len(strides) == 1 or max(sizes) > _COARSEST_SIZE):
+    while len(strides) < len(_WIDTHS) and (len(strides) == 1 or max(sizes) > _COARSEST_SIZE):
         stride = _halvable(sizes, periodic)
         if max(stride) == 1:
             break
@@ -39,7 +42,8 @@ def plan(grid: Sequence[int], periodic: Sequence[bool]) -> list[list[int]]:
         else:
             strides.append(stride)
         sizes = [-(-size // step) for size, step in zip(sizes, stride, strict=True)]
-    return strides
+    levels = len(strides)
+    return {"strides": strides, "widths": list(_WIDTHS[:levels]), "blocks": list(_BLOCKS[:levels])}
 
 
 class Convolution(nn.Module):
@@ -92,30 +96,34 @@ class Block(nn.Module):
         return hidden + self.mix(silu(self.spatial(hidden)))
 
 
-class UNet(nn.Module):
+class UNet(Corrector):
     """Maps fields to fields through patches of cells, on up to four levels.
 
     Parameters
     ----------
-    inputs, statics, outputs : int
+    inputs, fixed, outputs : int
         The numbers of changing input fields, fixed input fields and output fields.
     grid : sequence of int
         Two or three sizes.
-    strides : sequence of sequence of int
-        From :func:`plan`.
     kernel_size : int
     periodic : sequence of bool
+    strides : sequence of sequence of int
+        The patch size, then the stride from each level to the next.
+    widths, blocks : sequence of int
+        The features of each level, and its blocks on the way down.
     """
 
     def __init__(
         self,
         inputs: int,
-        statics: int,
+        fixed: int,
         outputs: int,
         grid: Sequence[int],
-        strides: Sequence[Sequence[int]],
         kernel_size: int,
         periodic: Sequence[bool],
+        strides: Sequence[Sequence[int]],
+        widths: Sequence[int],
+        blocks: Sequence[int],
     ) -> None:
         super().__init__()
         self.grid, self.patch = tuple(grid), tuple(strides[0])
@@ -127,24 +135,24 @@ class UNet(nn.Module):
         ones, zeros = [1] * len(grid), [0] * len(grid)
         transposed: Any = nn.ConvTranspose2d if len(grid) == 2 else nn.ConvTranspose3d
         self.encoders, self.decoders, self.downs, self.ups = (nn.ModuleList() for _ in range(4))
-        for level, (stride, width) in enumerate(zip(strides, WIDTHS, strict=False)):
+        for level, (stride, width) in enumerate(zip(strides, widths, strict=True)):
             sizes = [size // step for size, step in zip(sizes, stride, strict=True)]
             halo = [min(kernel_size // 2, size - 1) for size in sizes]
             if level == 0:
                 self.stem = Convolution(inputs, width, stride, halo, periodic)
-                self.static_stem = Convolution(statics, width, stride, halo, periodic, bias=False)
+                self.static_stem = Convolution(fixed, width, stride, halo, periodic, bias=False)
                 self.position = nn.Parameter(torch.zeros(1, *sizes, width))
                 self.head = Convolution(width, outputs * math.prod(stride), ones, halo, periodic)
             else:
-                self.downs.append(Convolution(WIDTHS[level - 1], width, stride, zeros, periodic))
-                self.ups.append(transposed(width, WIDTHS[level - 1], stride, stride))
-            blocks = (Block(width, halo, periodic) for _ in range(_BLOCKS_DOWN[level]))
-            self.encoders.append(nn.Sequential(*blocks))
+                self.downs.append(Convolution(widths[level - 1], width, stride, zeros, periodic))
+                self.ups.append(transposed(width, widths[level - 1], stride, stride))
+            encoder = (Block(width, halo, periodic) for _ in range(blocks[level]))
+            self.encoders.append(nn.Sequential(*encoder))
             if level < len(strides) - 1:
                 self.decoders.append(Block(width, halo, periodic))
-        self.layout = torch.channels_last if len(grid) == 2 else torch.channels_last_3d
+        self.memory_format = torch.channels_last if len(grid) == 2 else torch.channels_last_3d
         for module in self.children():
-            module.to(memory_format=self.layout)  # type: ignore[call-overload]
+            module.to(memory_format=self.memory_format)  # type: ignore[call-overload]
 
     def reset(self, generator: torch.Generator) -> None:
         """Draw the weights, so that each block and the output start by adding nothing."""
@@ -163,26 +171,33 @@ class UNet(nn.Module):
 
     def _padded(self, fields: Tensor) -> Tensor:
         fields = pad(fields, self.padding) if any(self.padding) else fields
-        return fields.contiguous(memory_format=self.layout)
+        return fields.contiguous(memory_format=self.memory_format)
 
-    def setting(self, statics: Tensor) -> Tensor:
-        """Return the features that the (1, statics, *grid) fixed fields give every row."""
-        features = self.static_stem(self._padded(statics))
+    def encode(self, fixed: Tensor) -> Tensor:
+        """Return the features that (1, fields, *grid) fixed fields give every row."""
+        with convolution_precision(self, fixed.device, len(self.grid)):
+            features = self.static_stem(self._padded(fixed))
         return features + self.position.movedim(-1, 1).to(features.dtype)
 
-    def forward(self, fields: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Map (batch, inputs, *grid) fields and earlier features to outputs and features."""
-        hidden, skips = self.stem(self._padded(fields)) + features, []
-        for encoder, down in zip(self.encoders, self.downs, strict=False):
-            skips.append(encoder(hidden))
-            hidden = down(skips[-1])
-        hidden = self.encoders[-1](hidden)
-        for level in reversed(range(len(skips))):
-            hidden = self.decoders[level](skips[level] + self.ups[level](hidden))
+    def forward(
+        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return (rows, outputs, *grid) changes, and the last features."""
+        with convolution_precision(self, fields.device, len(self.grid)):
+            hidden = self.stem(self._padded(fields)) + (
+                fixed if earlier is None else earlier + fixed
+            )
+            skips = []
+            for encoder, down in zip(self.encoders, self.downs, strict=False):
+                skips.append(encoder(hidden))
+                hidden = down(skips[-1])
+            hidden = self.encoders[-1](hidden)
+            for level in reversed(range(len(skips))):
+                hidden = self.decoders[level](skips[level] + self.ups[level](hidden))
+            patches = self.head(hidden).float().unflatten(1, (-1, *self.patch))
 
         # Each patch's channels become its cells.
         axes = len(self.grid)
-        patches = self.head(hidden).float().unflatten(1, (-1, *self.patch))
         order = [dim for axis in range(axes) for dim in (2 + axes + axis, 2 + axis)]
         sizes = [size * step for size, step in zip(hidden.shape[2:], self.patch, strict=True)]
         cells = patches.permute(0, 1, *order).reshape(len(fields), -1, *sizes)

@@ -1,1 +1,6 @@
-"""Records, windows and the transformers that make and regrid them."""
+"""The transformers of records."""
+
+from ._interpolator import GridInterpolator
+from ._pooling import PoolingTransformer
+from ._transformer import RecordTransformer
+from ._window_transformer import WindowTransformer

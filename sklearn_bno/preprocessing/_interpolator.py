@@ -10,8 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._params import CHANNEL_AXIS, NONE, Rule, Rules, integer, number, sequence_of
-from ._record import is_list_of_runs
-from ._run import Run
+from ..data import Run, is_list_of_runs
 from ._stencils import Stencil, grid_points, to_grid, to_points
 from ._transformer import RecordTransformer
 
@@ -180,17 +179,17 @@ class GridInterpolator(RecordTransformer):
         ) or (isinstance(channel_axis, int) and channel_axis > 1):
             channel_axis = -1
         run, target = Run(X, channel_axis), tuple(map(len, coords.values()))
-        if run.grid != source:
+        if run.layout.grid != source:
             raise ValueError(
-                f"Expected frames of shape {source}, got {run.frame}. Put time first, and any "
-                "channels last or on channel_axis."
+                f"Expected frames of shape {source}, got {run.layout.frame}. Put time first, "
+                "and any channels last or on channel_axis."
             )
 
         def interpolate(values: np.ndarray) -> np.ndarray:
             flat = stencil.apply(values.reshape(-1, math.prod(source)))
             return flat.reshape(*values.shape[:2], *target)
 
-        labels = run.labels and run.labels.with_axes(run.grid_dims or (), coords)
+        labels = run.labels and run.labels.with_axes(run.grid_dims, coords)
         return run.regridded(target, interpolate, labels).to_snapshots()
 
     def __sklearn_is_fitted__(self) -> bool:

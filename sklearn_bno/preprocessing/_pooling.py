@@ -9,11 +9,8 @@ import numpy as np
 
 from .._grids import fill_from_neighbours, regrid
 from .._params import CHANNEL_AXIS, Rules, integer, plain, sequence_of
-from ._labels import Labels
-from ._record import Record, is_list_of_runs
-from ._run import Run
+from ..data import Labels, Layout, Record, Run, Windows, is_list_of_runs
 from ._transformer import RecordTransformer
-from ._windows import Windows
 
 
 def _block_edges(size: int, factor: int) -> np.ndarray:
@@ -50,7 +47,7 @@ def _pool_labels(labels: np.ndarray, axis: int, *, factor: int) -> np.ndarray:
     return labels.take(np.arange(0, labels.shape[axis], factor), axis)
 
 
-def _spread_labels(labels: np.ndarray, axis: int, *, edges: np.ndarray) -> np.ndarray:
+def _refine_labels(labels: np.ndarray, axis: int, *, edges: np.ndarray) -> np.ndarray:
     """Place fine labels on the lines through neighbouring coarse ones."""
     if labels.dtype.kind not in "iuf" or len(edges) < 3:
         return np.repeat(labels, np.diff(edges), axis)
@@ -64,7 +61,7 @@ def _spread_labels(labels: np.ndarray, axis: int, *, edges: np.ndarray) -> np.nd
 def _relabel(run: Run, resizers: Sequence[Callable[..., np.ndarray]]) -> Labels | None:
     if run.labels is None:
         return None
-    return run.labels.regridded(dict(zip(run.grid_dims or (), resizers, strict=True)))
+    return run.labels.regridded(dict(zip(run.grid_dims, resizers, strict=True)))
 
 
 def _upsample(values: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
@@ -177,9 +174,9 @@ class PoolingTransformer(RecordTransformer):
             ``X``, else on one ``factor`` times finer.
         """
         # Pooling can leave a fitted 3-D grid thin.
-        return self._map_runs(X, self._spread, thin=len(getattr(self, "grid_", ())) >= 3)
+        return self._map_runs(X, self._refine, thin=len(getattr(self, "grid_", ())) >= 3)
 
-    def _factors(self, layout: Run) -> list[int]:
+    def _factors(self, layout: Layout) -> list[int]:
         if not layout.grid:
             raise ValueError(
                 f"Frames of shape {layout.frame} have no grid to pool. Reshape your data to "
@@ -200,27 +197,31 @@ class PoolingTransformer(RecordTransformer):
         if isinstance(X, Windows):
             self._check_channel_axis(X)
             return replace(X, record=Record([function(run) for run in X.record.runs]))
-        results = [function(run).to_snapshots() for run in self._read(X, thin=thin)]
+        results = [function(run).to_snapshots() for run in self.read(X, thin=thin)]
         return results if is_list_of_runs(X) else results[0]
 
     def _pool(self, run: Run) -> Run:
-        factors = self._factors(run)
+        factors = self._factors(run.layout)
         return run.regridded(
-            tuple(-(-size // factor) for size, factor in zip(run.grid, factors, strict=True)),
+            tuple(
+                -(-size // factor) for size, factor in zip(run.layout.grid, factors, strict=True)
+            ),
             functools.partial(_block_means, factors=dict(enumerate(factors, start=2))),
             _relabel(run, [functools.partial(_pool_labels, factor=factor) for factor in factors]),
         )
 
-    def _spread(self, run: Run) -> Run:
-        factors, fine = self._factors(run), getattr(self, "grid_", ())
+    def _refine(self, run: Run) -> Run:
+        factors, fine = self._factors(run.layout), getattr(self, "grid_", ())
         if (
             tuple(-(-size // factor) for size, factor in zip(fine, factors, strict=False))
-            != run.grid
+            != run.layout.grid
         ):
-            fine = tuple(size * factor for size, factor in zip(run.grid, factors, strict=True))
+            fine = tuple(
+                size * factor for size, factor in zip(run.layout.grid, factors, strict=True)
+            )
         edges = [_block_edges(size, factor) for size, factor in zip(fine, factors, strict=True)]
         return run.regridded(
             fine,
             functools.partial(_upsample, edges=edges),
-            _relabel(run, [functools.partial(_spread_labels, edges=along) for along in edges]),
+            _relabel(run, [functools.partial(_refine_labels, edges=along) for along in edges]),
         )

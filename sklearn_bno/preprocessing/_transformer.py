@@ -6,9 +6,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from .._saved import SavedEstimator
-from ._record import read_runs
-from ._run import Run
-from ._windows import Windows
+from ..data import Layout, Run, Windows, read_runs
 
 
 class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -16,18 +14,19 @@ class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=
 
     channel_axis: int | str | None
 
-    def _fit_layout(self, X: Any) -> Run:
+    def _fit_layout(self, X: Any) -> Layout:
         self._check_params()
         if isinstance(X, Windows):
             layout, self.n_features_in_ = X.record.layout, X.length
         else:
-            layout = read_runs(X, self.channel_axis)[0]
+            layout = read_runs(X, self.channel_axis)[0].layout
             self.n_features_in_ = layout.frame[0] if layout.frame else 1
         # A pipeline that was fitted on Windows must still read snapshots, to forecast.
         self._channels_ = layout.channel_position, layout.channel_dim
         return layout
 
-    def _read(self, X: Any, *, thin: bool = False) -> list[Run]:
+    def read(self, X: Any, *, thin: bool = False) -> list[Run]:
+        """Return the runs of some snapshots, with their channels where ``fit`` found them."""
         fitted = getattr(self, "_channels_", (None, None))
         return read_runs(X, self.channel_axis, fitted=fitted, thin=thin)
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from .._params import CHANNEL_AXIS, NONE, Rules, integer
-from ._record import Record
+from ..data import WINDOW_DEFAULTS, Record, Run, Windows, cut_windows
 from ._transformer import RecordTransformer
-from ._windows import WINDOW_DEFAULTS, Windows, cut_windows
 
 
 class WindowTransformer(RecordTransformer):
@@ -78,7 +77,7 @@ class WindowTransformer(RecordTransformer):
         """
         self._fit_layout(X)
         given = isinstance(X, Windows)
-        self._sizes_ = {name: getattr(X, name) for name in WINDOW_DEFAULTS if given}
+        self._sizes_ = {name: getattr(X, name) for name in WINDOW_DEFAULTS if given and X.stride}
         return self
 
     def transform(self, X: Any) -> Windows:
@@ -95,11 +94,9 @@ class WindowTransformer(RecordTransformer):
             The last rows have no targets yet; estimators leave them out of ``fit``.
         """
         self._check_params()
-        asked = {name: getattr(self, name) for name in WINDOW_DEFAULTS}
-        asked = {name: int(size) for name, size in asked.items() if size is not None}
         if not isinstance(X, Windows):
-            sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | asked
-            return cut_windows(Record(self._read(X)), for_targets=False, **sizes)
+            return self.cut(self.read(X))
+        asked = self._asked()
         self._check_channel_axis(X)
         for name, size in asked.items():
             if size != getattr(X, name) and not (name == "length" and size < X.length):
@@ -108,3 +105,12 @@ class WindowTransformer(RecordTransformer):
                     f"keeps their rows and targets. Pass {name}={size} to make_windows instead."
                 )
         return replace(X, length=asked.get("length", X.length))
+
+    def cut(self, runs: list[Run]) -> Windows:
+        """Return the windows of runs that :meth:`read` gave."""
+        sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | self._asked()
+        return cut_windows(Record(runs), for_targets=False, **sizes)
+
+    def _asked(self) -> dict[str, int]:
+        sizes = {name: getattr(self, name) for name in WINDOW_DEFAULTS}
+        return {name: int(size) for name, size in sizes.items() if size is not None}

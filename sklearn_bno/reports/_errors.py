@@ -10,10 +10,9 @@ from scipy.fft import dctn
 
 from .._memory import chunks
 from .._params import NONE, check_params, integer
-from ..estimators._forecast import unpack
-from ..preprocessing._pooling import PoolingTransformer
-from ..preprocessing._window_transformer import WindowTransformer
-from ..preprocessing._windows import Windows
+from ..data import Windows
+from ..estimators import unpack
+from ..preprocessing import PoolingTransformer, WindowTransformer
 from ._gaps import named
 
 _RULES = {"n_steps": [integer()], "n_windows": [integer(), NONE], "n_bands": [integer()]}
@@ -43,7 +42,7 @@ class Comparison:
         self.names, self.steps = [*_BASELINES, *models], int(n_steps)
         if not models or set(_BASELINES) & set(models):
             raise ValueError(f"Give one or more models, under other names than {_BASELINES}.")
-        tasks = [estimator._task for estimator in self.estimators.values()]
+        tasks = [estimator.fitted_.task for estimator in self.estimators.values()]
         self._task = max(tasks, key=lambda task: task.length)
         windows = replace(self._as_windows(X, self._task.length), horizon=self.steps).with_targets()
         if not len(windows):
@@ -68,7 +67,7 @@ class Comparison:
         self.mean = total / np.where(count, count, np.nan)
 
     def _as_windows(self, X: Any, length: int) -> Windows:
-        return X if isinstance(X, Windows) else self._task.cut(X, length)
+        return X if isinstance(X, Windows) else self._task.cut(self._task.read(X), length)
 
     @property
     def channels(self) -> list[Any]:
@@ -81,7 +80,7 @@ class Comparison:
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """Yield the truth and each forecast for some rows: (rows, steps, channels, *grid)."""
-        for rows in chunks(len(self.windows), self.steps * self.record.layout.frame_bytes):
+        for rows in chunks(len(self.windows), self.steps * self.record.frame_bytes):
             windows = self.windows[rows]
             truth = self.record.read(windows.target_frames(self.steps).ravel())
             truth = truth.reshape(len(windows), self.steps, *self.mean.shape) - self.mean
@@ -89,7 +88,7 @@ class Comparison:
             forecasts = [np.broadcast_to(last, truth.shape), np.zeros_like(truth)]
             for estimator in self.estimators.values():
                 cut = WindowTransformer(estimator.n_features_in_).transform(windows)
-                forecasts.append(estimator._forecast(cut, self.steps) - self.mean)
+                forecasts.append(estimator.fitted_.forecast(cut, self.steps) - self.mean)
             yield truth, forecasts
 
 

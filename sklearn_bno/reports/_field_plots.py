@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..preprocessing._run import Run
+from ..data import Run
 from ._table_plots import axes_or_new, literal
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class _Field:
 
     def __init__(self, data: Any, ndims: tuple[int, ...] = (2,)) -> None:
         self.run = run = None if np.ndim(data) - 1 not in ndims else Run(data)
-        if run is None or run.n_channels > 1:
+        if run is None or run.layout.n_channels > 1:
             raise ValueError(
                 f"Expected one field with time and {' or '.join(map(str, ndims))} grid axes, got "
                 f"shape {np.shape(data)}. Select one row, channel or plane first."
@@ -31,7 +31,7 @@ class _Field:
         self.values = run.read(np.arange(len(run)))[:, 0]
         self.positions: list[Any] = []
         self.axis_names: list[str] = []
-        for axis, size in enumerate(run.grid):
+        for axis, size in enumerate(run.layout.grid):
             dim = run.grid_dims[axis] if run.grid_dims else None
             along = run.labels.names_along(dim) if run.labels else None
             numeric = along is not None and along.dtype.kind in "iuf"

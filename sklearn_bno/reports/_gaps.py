@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..estimators._forecast import unpack
+from ..estimators import unpack
 
 
 def named(models: Any) -> dict[Any, Any]:
@@ -73,8 +73,7 @@ def gap_report(models: Any) -> pd.DataFrame:
     else:
         models = named(models)
         rows = [
-            {"grid": _grid(model)} | unpack(model)[1]._assessment.losses
-            for model in models.values()
+            {"grid": _grid(model)} | unpack(model)[1].fitted_.losses for model in models.values()
         ]
         table = pd.DataFrame(rows, pd.Index(list(models), name="model", tupleize_cols=False))
     for kind in ("", "window_"):

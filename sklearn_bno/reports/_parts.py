@@ -7,9 +7,8 @@ import pandas as pd
 import torch
 
 from .._params import check_params, integer
-from ..estimators._forecast import Request, for_each_run
-from ..estimators._rollout import window_batches
-from ..nn._grid_network import GridNetwork
+from ..estimators import Request, for_each_run, gather
+from ..nn import GridNetwork
 
 
 class ForecastParts(NamedTuple):
@@ -51,21 +50,20 @@ def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
 
     def split(run: Any) -> ForecastParts:
         request = Request(model, run)
-        estimator, windows, steps = request.estimator, request.windows, int(n_steps)
-        module = estimator.net_.module_
+        fitted, windows, steps = request.fitted, request.windows, int(n_steps)
+        module = fitted.module
         if not isinstance(module, GridNetwork) or module.fusion is None:
             raise ValueError(
                 'Only a BNORegressor with architecture="grid" has parts that add up. The paper\'s '
                 "network joins its branches before a ReLU."
             )
-        whole = request.finish(estimator._forecast(windows, steps))
-        koopman = request.finish(estimator._forecast(windows, steps, koopman_only=True))
-        backtests = np.empty(len(windows))
-        batches = window_batches(
-            estimator.net_, windows.record, windows.input_frames(), 1, estimator._align(windows)
-        )
-        for rows, batch in batches:
-            backtests[rows] = module.window_dmd(batch["frames"], batch["index"], 1)[1].cpu().numpy()
+        feed, backtests, parts = fitted.feed(windows), np.empty(len(windows)), []
+        for rows, batch in feed.batches(windows.frames(), steps):
+            future, backtest = module.window_dmd(batch, steps)
+            backtests[rows] = backtest.cpu().numpy()
+            parts.append((rows, feed.to_array(future)))
+        whole = request.finish(fitted.forecast(windows, steps))
+        koopman = request.finish(gather(windows, steps, parts))
         weights = module.fusion.weights(torch.from_numpy(backtests), steps).flatten(0, 1).numpy()
         levels = [range(len(windows)), range(1, steps + 1)]
         index = pd.MultiIndex.from_product(levels, names=["window", "lead"])

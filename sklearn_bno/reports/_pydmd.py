@@ -9,8 +9,8 @@ import torch
 
 from .._params import check_params, integer
 from .._progress import progress
-from ..estimators._examples import as_windows
-from ..nn._koopman import Koopman
+from ..data import as_windows
+from ..nn import Koopman
 
 # The Gram matrix resolves singular values down to about this share of the largest.
 _RESOLVED = 1e-7
@@ -51,7 +51,7 @@ def compare_with_pydmd(X: Any, *, rank: int = 12) -> pd.DataFrame:
     if windows.length < 2:
         raise ValueError("DMD needs windows of 2 or more frames. Give a longer length.")
     rows = []
-    for numbers in progress(list(windows.input_frames()), "Comparing"):
+    for numbers in progress(list(windows.frames()), "Comparing"):
         frames = windows.record.filled(numbers).reshape(len(numbers), -1).astype(np.float64)
         # A built-in int, since PyDMD ignores an svd_rank that is a NumPy integer.
         kept = int(min(rank, np.linalg.matrix_rank(frames[:-1], rtol=_RESOLVED)))

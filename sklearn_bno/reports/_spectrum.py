@@ -8,13 +8,10 @@ import pandas as pd
 import torch
 
 from .._params import CHANNEL_AXIS, NONE, check_params, integer, number
-from ..estimators._examples import read_examples
-from ..estimators._frames import Frames
-from ..estimators._global_fit import BASIS_FRAMES, GlobalFit
-from ..estimators._statistics import channel_statistics
-from ..nn._global import GlobalDMD, principal_modes, regressions
-from ..preprocessing._record import Record, read_runs
-from ..preprocessing._windows import cut_windows
+from ..data import Record, channel_statistics, cut_windows, read_examples, read_runs
+from ..nn import GlobalDMD
+from ..nn.koopman import principal_modes, regressions
+from ..training import BASIS_FRAMES, Feed, GlobalFit
 
 _RULES = {
     "rank": [integer()],
@@ -32,11 +29,12 @@ def _decompose(snapshots: Any, **options: Any) -> tuple[pd.DataFrame, np.ndarray
     windows = cut_windows(record, length=delays, stride=1, horizon=1, step=1, for_targets=True)
     examples, _ = read_examples(windows, None)
     used = examples.frames()
-    module = GlobalDMD(**channel_statistics(record, used), anchor="first", max_growth=None)
-    koopman, frames = module.record_koopman, Frames(record, used, module, torch.device("cpu"))
+    module = GlobalDMD(**channel_statistics(record, used), anchor="first", bound=None)
+    koopman, feed = module.record_koopman, Feed(record, module, torch.device("cpu"))
+    feed.keep(used)
 
     # Twice the rank in POD modes loses next to nothing, and keeps the delay states small.
-    fit = GlobalFit(koopman, frames, examples, 2 * rank + 16, BASIS_FRAMES, within_rows=False)
+    fit = GlobalFit(koopman, feed, examples, 2 * rank + 16, BASIS_FRAMES, within_rows=False)
     runs = fit.runs(len(koopman.modes), delays)
     before, after = runs[:, :-1].flatten(1), runs[:, 1:].flatten(1)
     basis = principal_modes(before, rank)
@@ -52,7 +50,7 @@ def _decompose(snapshots: Any, **options: Any) -> tuple[pd.DataFrame, np.ndarray
     amplitudes = np.sqrt((np.abs(shapes) ** 2).sum((1, 2)) / record.live.sum())
     shapes = (shapes * scale[:, None]).reshape(-1, *record.live.shape)
 
-    timeline = record.layout.timeline
+    timeline = record.runs[0].timeline
     dt = options["dt"] or (timeline and timeline.step) or 1.0
     with np.errstate(divide="ignore"):
         table = pd.DataFrame(
@@ -150,12 +148,12 @@ def modes(
     _, shapes, record = _decompose(
         snapshots, rank=rank, dt=None, delays=delays, channel_axis=channel_axis
     )
-    layout = record.layout
-    if layout.labels is not None:
-        old = layout.labels
+    run = record.runs[0]
+    if run.labels is not None:
+        old = run.labels
         fields = {
             name: (tuple("mode" if dim == old.time else dim for dim in order), attrs)
             for name, (order, attrs) in old.fields.items()
         }
-        layout.labels = replace(old, time="mode", fields=fields, time_attrs={})
-    return layout.label(layout.to_outer(shapes), pd.RangeIndex(len(shapes)))
+        run.labels = replace(old, time="mode", fields=fields, time_attrs={})
+    return run.label(run.layout.to_outer(shapes), pd.RangeIndex(len(shapes)))

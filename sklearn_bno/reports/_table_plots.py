@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..estimators._forecast import unpack
+from ..estimators import unpack
 from ._gaps import named, search_losses
 
 if TYPE_CHECKING:

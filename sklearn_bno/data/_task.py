@@ -1,0 +1,63 @@
+"""What a model was fitted to do, and the check that later input asks the same."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ._layout import Alignment, Layout
+from ._record import Record, read_runs, same_step
+from ._run import Run
+from ._windows import Windows, cut_windows
+
+
+@dataclass(frozen=True)
+class Task:
+    """The windows that a model was fitted on, described in built-in values."""
+
+    length: int
+    stride: int | None
+    horizon: int
+    y_form: str
+    layout: Layout
+    time_step: float | None
+    time_unit: str
+
+    @classmethod
+    def of(cls, X: Windows, horizon: int = 1, y_form: str = "live") -> Self:
+        """Describe windows."""
+        timeline = next((run.timeline for run in X.record.runs if run.timeline), None)
+        step, unit = (timeline.step, timeline.unit) if timeline else (None, "")
+        return cls(X.length, X.stride, horizon, y_form, X.record.layout, step, unit)
+
+    @classmethod
+    def from_plain(cls, values: dict[str, Any]) -> Self:
+        """Take back the result of :meth:`plain`."""
+        return replace(cls(**values), layout=Layout.from_plain(values["layout"]))
+
+    def plain(self) -> dict[str, Any]:
+        """Return the task as a dict."""
+        return vars(self) | {"layout": self.layout.plain()}
+
+    def read(self, snapshots: Any) -> list[Run]:
+        """Return the runs of a record, with their channels where the fitted ones were."""
+        return read_runs(snapshots, fitted=(self.layout.channel_position, self.layout.channel_dim))
+
+    def cut(self, runs: list[Run], length: int | None = None) -> Windows:
+        """Return the windows of some runs, cut as the fitted ones were."""
+        sizes = {"length": length or self.length, "stride": self.stride or 1, "step": 1}
+        return cut_windows(Record(runs), horizon=self.horizon, for_targets=False, **sizes)
+
+    def align(self, given: "Task") -> Alignment:
+        """Check that other windows pose this task, and return how to order their values."""
+        if None not in (self.stride, given.stride) and self.stride != given.stride:
+            raise ValueError(
+                f"The model was fitted with stride={self.stride}, and X has stride={given.stride}. "
+                "Cut the windows with the fitted stride, or fit again."
+            )
+        unit, step = self.time_unit, self.time_step
+        other = given.time_step if unit == given.time_unit else None
+        if step and other and not same_step(step, other):
+            raise ValueError(
+                f"The model was fitted at a time step of {step:g}{unit}, and X has "
+                f"{other:g}{unit}. Resample X to that step, or fit again."
+            )
+        return self.layout.align(given.layout)

@@ -1,0 +1,13 @@
+"""From a record to tensors, and from examples to a trained and measured module."""
+
+from ._architecture import Architecture
+from ._assessment import CALIBRATED_LEADS, Assessment, assess
+from ._bands import MAX_COVERAGE, Bands
+from ._checkpoint import Resume
+from ._feed import Feed
+from ._global_fit import BASIS_FRAMES, Choice, GlobalFit
+from ._grid import GridArchitecture
+from ._net import ForecastNet
+from ._options import Options
+from ._paper import PaperArchitecture
+from ._train import train

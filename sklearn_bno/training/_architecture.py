@@ -1,0 +1,83 @@
+"""All that differs from one network to another, declared once."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import torch
+
+from ..data import Examples, Task
+from ..nn import Network
+from ._assessment import Assessment, assess
+from ._budget import Budget
+from ._feed import Feed
+from ._options import Options
+from ._rows import Rows
+
+Module = TypeVar("Module", bound=Network)
+
+
+class Split(NamedTuple):
+    """The examples of a fit: all of them, those that train and those that are held out."""
+
+    whole: Examples
+    head: Examples
+    tail: Examples
+
+
+class Architecture(ABC, Generic[Module]):
+    """How one fit builds a network, trains it and finishes it."""
+
+    module: ClassVar[type[Network]]
+    batch_size: ClassVar[int]
+    kernel_size: ClassVar[int]
+
+    def __init__(self, options: Options, examples: Examples) -> None:
+        self.options = options
+        self.split = self._split(examples)
+
+    @abstractmethod
+    def _split(self, examples: Examples) -> Split: ...
+
+    def asked(self, task: Task) -> dict[str, Any]:
+        """Return the module's arguments that the options and the task fix."""
+        options = self.options
+        return {
+            "grid": [-(-size // int(options.train_pool)) for size in task.layout.grid],
+            "length": task.length,
+            "rank": int(options.rank) if options.rank else None,
+            "n_layers": int(options.n_layers),
+            "kernel_size": int(options.kernel_size or self.kernel_size),
+            "share_weights": bool(options.share_weights),
+        }
+
+    @abstractmethod
+    def settings(self, task: Task) -> dict[str, Any]:
+        """Return all arguments of a new module, but for the channels' statistics."""
+
+    def before(self, module: Module, feed: Feed, *, fresh: bool) -> None:
+        """Learn what needs no gradient."""
+
+    @abstractmethod
+    def rows(self, module: Module, feed: Feed) -> tuple[Rows, Rows]:
+        """Return what to train on, and what to validate on after each epoch."""
+
+    @abstractmethod
+    def criterion(self, module: Module) -> torch.nn.Module:
+        """Return the loss."""
+
+    @abstractmethod
+    def optimizer(self, module: Module, batch_size: int) -> torch.optim.Optimizer:
+        """Return a new optimiser, at the highest learning rate."""
+
+    @staticmethod
+    @abstractmethod
+    def rate(highest: float, budget: Budget) -> float:
+        """Return the learning rate of the next step."""
+
+    @abstractmethod
+    def budget(self, rows: int) -> Budget:
+        """Return the limits of a fit that was given no number of epochs."""
+
+    def after(self, module: Module, feed: Feed, count: int) -> Assessment:
+        """Finish the trained module, and measure it on ``count`` rows of each part."""
+        return assess(feed, self.split.head, self.split.tail, count)

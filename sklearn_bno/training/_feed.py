@@ -1,0 +1,140 @@
+"""The one path from a record to tensors."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _memory
+from .._progress import progress
+from ..data import AS_IT_IS, Alignment, Record, sample
+from ..nn import Batch, Forecaster, resample
+
+_BATCH_BYTES = 2**25
+_ACCELERATOR_FACTOR = 32
+_MAX_ROWS = 1024
+
+
+def _together(windows: np.ndarray, row_bytes: int) -> Iterator[np.ndarray]:
+    """Yield row numbers, so that windows which share frames come together."""
+    ends = windows[:, -1]
+    stride = max(1, windows[0, -1] - windows[0, -2]) if windows.shape[1] > 1 else 1
+    row_bytes = max(row_bytes, _BATCH_BYTES // _MAX_ROWS)
+    for phase in np.unique(ends % stride):
+        rows = np.flatnonzero(ends % stride == phase)
+        rows = rows[np.argsort(ends[rows], kind="stable")]
+        yield from (rows[part] for part in _memory.chunks(len(rows), row_bytes, _BATCH_BYTES))
+
+
+class Feed:
+    """A record's frames, by number, on a module's device and in its order."""
+
+    def __init__(
+        self,
+        record: Record,
+        module: Forecaster,
+        device: torch.device,
+        alignment: Alignment = AS_IT_IS,
+    ) -> None:
+        self.record, self.module, self.device, self._alignment = record, module, device, alignment
+        self._live = self._tensor(record.live[None])[0] if record.has_mask else None
+        self._kept: tuple[np.ndarray, Tensor, Tensor | None] | None = None
+
+    def _send(self, values: np.ndarray) -> Tensor:
+        """Return a tensor of the values, which shares their memory where torch allows."""
+        tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
+        if self.device.type == "mps" and tensor.dtype == torch.float64:
+            tensor = tensor.float()
+        return tensor.to(self.device)
+
+    def _tensor(self, frames: np.ndarray) -> Tensor:
+        return self._send(self._alignment.apply(frames))
+
+    def batches(self, windows: np.ndarray, steps: int) -> Iterator[tuple[np.ndarray, Batch]]:
+        """Yield row numbers of a (rows, length) table, and their frames in the user's units."""
+        length = windows.shape[1]
+        overlapping = len(np.unique(windows)) <= 2 * length + 3 * len(windows)
+        frames_per_row = self.module.frames_per_row + steps + (0 if overlapping else length)
+        row_bytes = frames_per_row * self.record.frame_bytes
+        row_bytes //= 1 if self.device.type == "cpu" else _ACCELERATOR_FACTOR
+        for rows in progress(list(_together(windows, row_bytes)), "Forecasting"):
+            numbers, index = windows[rows].ravel(), None
+            if overlapping and len(rows) > 1:
+                numbers, places = np.unique(numbers, return_inverse=True)
+                index = self._send(places.reshape(len(rows), length))
+            frames = self._tensor(self.record.filled(numbers))
+            if index is None:
+                frames = frames.unflatten(0, (len(rows), length))
+            yield rows, Batch(frames, index, self._live)
+
+    def forecasts(self, windows: np.ndarray, steps: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield row numbers and their (rows, steps, channels, *grid) forecasts."""
+        self.module.eval()
+        for rows, batch in self.batches(windows, steps) if len(windows) else ():
+            with torch.no_grad():
+                future = self.module(batch, steps)
+            yield rows, self.to_array(future)
+
+    def to_array(self, future: Tensor) -> np.ndarray:
+        """Return (rows, steps, channels, *grid) values in the record's order."""
+        values = self._alignment.undo(future.flatten(0, 1).cpu().numpy())
+        return values.reshape(*future.shape[:2], *values.shape[1:])
+
+    def _prepare(self, numbers: np.ndarray) -> tuple[Tensor, Tensor | None]:
+        record = self.record
+        values = self.module.prepare(self._tensor(record.filled(numbers))[None], self._live)[0]
+        if not (record.has_mask or record.holed.any()):
+            return values, None
+        absent = self._tensor(np.isnan(record.read(numbers))).float()
+        return values, resample(absent, values.shape[2:]) > 0.5
+
+    def keep(self, used: np.ndarray) -> None:
+        """Prepare some frames once, if they fit in memory, for all later use."""
+        first, missing = self._prepare(used[:1])
+        self.shape, self._frame_bytes = first.shape[1:], first.nbytes
+        on_card = self.device.type == "cuda"
+        room = torch.cuda.mem_get_info(self.device)[0] // 2 if on_card else _memory.RESIDENT_BYTES
+        if len(used) * first.nbytes > room:
+            return
+        places = np.zeros(len(self.record), int)
+        places[used] = np.arange(len(used))
+        values = first.new_empty(len(used), *self.shape)
+        absent = None if missing is None else missing.new_empty(values.shape)
+        for part in _memory.chunks(len(used), self.record.frame_bytes):
+            values[part], missing = self._prepare(used[part])
+            if absent is not None and missing is not None:
+                absent[part] = missing
+        self._kept = places, values, absent
+
+    def prepared(self, numbers: np.ndarray, *, as_targets: bool = False) -> Tensor:
+        """Return frames as the module learns from them.
+
+        Targets are NaN where they were not observed, or are numbered -1.
+        """
+        known = np.where(numbers < 0, numbers.max(), numbers).ravel()
+        if self._kept is None:
+            distinct, places = np.unique(known, return_inverse=True)
+            values, missing = self._prepare(distinct)
+        else:
+            places, values, missing = self._kept[0][known], *self._kept[1:]
+        index = torch.from_numpy(places).to(self.device, non_blocking=True)
+        frames = values.index_select(0, index)
+        if as_targets and missing is not None:
+            frames.masked_fill_(missing.index_select(0, index), math.nan)
+        if as_targets and (numbers < 0).any():
+            frames[torch.from_numpy(np.flatnonzero(numbers < 0))] = math.nan
+        return frames.unflatten(0, numbers.shape)
+
+    def seen(self) -> Tensor:
+        """Return which cells of a prepared frame hold values."""
+        return resample(self._tensor(self.record.live[None])[0].float(), self.shape[1:]) > 1e-6
+
+    def some(self, numbers: np.ndarray, count: int) -> Tensor:
+        """Return at most ``count`` prepared frames, and fewer if they are large."""
+        numbers = sample(numbers, min(count, _memory.SAMPLE_BYTES // self._frame_bytes))
+        frames = self.prepared(numbers[:1]).new_empty(len(numbers), *self.shape)
+        for part in _memory.chunks(len(numbers), self.record.frame_bytes):
+            frames[part] = self.prepared(numbers[part])
+        return frames

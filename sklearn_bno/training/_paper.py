@@ -1,0 +1,85 @@
+"""The paper's network, trained as in its section 3.3.1."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data import Examples, Task
+from ..nn import FILTERS, PaperNetwork
+from ._architecture import Architecture, Split
+from ._assessment import Assessment
+from ._budget import Budget
+from ._feed import Feed
+from ._losses import MeanSquare
+from ._rows import Rows, in_order
+
+_STEPS = 10_000
+_DROPS = (1500, 2500)
+# The paper's DMD has no bound. This one binds only on the way to an overflow.
+_MAX_GROWTH = 100.0
+_VALUES_AT_ONCE = 2**11
+
+
+def _rows(module: PaperNetwork, feed: Feed, examples: Examples) -> Rows:
+    shift = module.stack.shift
+    shifted = np.hstack([examples.windows[:, shift:], examples.targets[:, :shift]])
+    return Rows(feed, examples, shifted, -shift, _VALUES_AT_ONCE)
+
+
+class PaperArchitecture(Architecture[PaperNetwork]):
+    """The mean squared error of the whole shifted window, with Adam."""
+
+    module, batch_size, kernel_size = PaperNetwork, 10, 5
+
+    def _split(self, examples: Examples) -> Split:
+        fraction = self.options.validation_fraction
+        return Split(examples, *examples.split(0.3 if fraction is None else fraction))
+
+    def asked(self, task: Task) -> dict[str, Any]:
+        options = self.options
+        if (
+            np.any(np.asarray(options.periodic, bool))
+            or options.corrector
+            or task.layout.n_channels > FILTERS
+        ):
+            raise ValueError(
+                'architecture="paper" has no periodic padding and no other corrector, and takes '
+                f'at most {FILTERS} channels. Use architecture="grid".'
+            )
+        return super().asked(task) | {"horizon": task.horizon}
+
+    def settings(self, task: Task) -> dict[str, Any]:
+        return self.asked(task) | {"max_growth": _MAX_GROWTH}
+
+    def rows(self, module: PaperNetwork, feed: Feed) -> tuple[Rows, Rows]:
+        return _rows(module, feed, self.split.head), _rows(module, feed, self.split.tail)
+
+    def criterion(self, module: PaperNetwork) -> MeanSquare:
+        return MeanSquare()
+
+    def optimizer(self, module: PaperNetwork, batch_size: int) -> torch.optim.Adam:
+        # The epsilon is TensorFlow's, which the paper used.
+        rate = float(self.options.learning_rate or 1e-3)
+        return torch.optim.Adam(module.stack.parameters(), rate, eps=1e-7)
+
+    @staticmethod
+    def rate(highest: float, budget: Budget) -> float:
+        """Drop tenfold twice: at the paper's steps, or at the same shares of a time limit."""
+        step = max(budget.steps, budget.time_share * _STEPS)
+        return highest / 10 ** sum(step >= drop for drop in _DROPS)
+
+    def budget(self, rows: int) -> Budget:
+        return Budget(max_steps=_STEPS)
+
+    @torch.no_grad()
+    def after(self, module: PaperNetwork, feed: Feed, count: int) -> Assessment:
+        """Add the paper's own loss, over the whole shifted window."""
+        assessment = super().after(module, feed, count)
+        for name, part in (("train", self.split.head), ("validation", self.split.tail)):
+            rows = _rows(module, feed, part.spaced(count))
+            batches = (rows[some][0] for some in in_order(rows))
+            total = sum(len(x) * MeanSquare()(module.stack(x), x.targets).item() for x in batches)
+            assessment.losses[f"{name}_window_loss"] = total / len(rows) if len(rows) else math.nan
+        return assessment

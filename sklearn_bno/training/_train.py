@@ -1,0 +1,95 @@
+"""One fit of a network, from examples to an assessed net."""
+
+import time
+
+import numpy as np
+import torch
+from skorch.callbacks import Callback, LRScheduler
+
+from ..data import Examples
+from ..nn import Network
+from ._architecture import Architecture
+from ._assessment import ASSESSED_ROWS, CALIBRATED_LEADS, Assessment
+from ._budget import Budget
+from ._callbacks import Bar, FiniteLoss, KeepBest, Rates, Spend
+from ._checkpoint import Resume
+from ._feed import Feed
+from ._net import ForecastNet
+
+# The most of a time limit that goes to measuring the trained net, if fewer rows allow it.
+_ASSESSMENT_SHARE = 0.06
+_FEWEST_ROWS = 8
+
+
+def _assessment_budget(feed: Feed, head: Examples, max_time: float) -> tuple[int, float]:
+    """Return how many rows to measure after training, and the seconds to keep for it."""
+    probe = head.spaced(max(1, min(8, 2**14 // head.record.live.size)))
+    # The first call pays for setting up the convolutions.
+    for steps in (1, 2):
+        start = time.perf_counter()
+        list(feed.forecasts(probe.windows, steps))
+    per_step = (time.perf_counter() - start) / len(probe) / 2
+    per_row = per_step * (2 * max(CALIBRATED_LEADS, head.horizon) + head.horizon + 2)
+    rows = int(np.clip(_ASSESSMENT_SHARE * max_time / per_row, _FEWEST_ROWS, ASSESSED_ROWS))
+    return rows, rows * per_row
+
+
+def _callbacks(architecture: Architecture, resume: Resume | None) -> list[Callback]:
+    options = architecture.options
+    given = list(options.callbacks or ())
+    kinds = [item[1] if isinstance(item, tuple) else item for item in given]
+    kinds = [item if isinstance(item, type) else type(item) for item in kinds]
+    own = [FiniteLoss(), Spend(), KeepBest()]
+    if not any(issubclass(kind, LRScheduler) for kind in kinds):
+        own.append(Rates(architecture.rate))
+    if options.verbose in (None, 1):
+        own.append(Bar(always=options.verbose == 1))
+    if resume is not None:
+        # A checkpoint holds the state of skorch's callbacks, so it comes after the last of them.
+        stock = [any("skorch" in base.__module__ for base in kind.__mro__[:-2]) for kind in kinds]
+        given.insert(max((at + 1 for at, its in enumerate(stock) if its), default=0), resume)
+    return own + given
+
+
+def train(
+    net: ForecastNet,
+    architecture: Architecture,
+    *,
+    fresh: bool,
+    started: float,
+    seed: int,
+    resume: Resume | None,
+) -> Assessment:
+    """Train a net on the head of the examples, then calibrate and measure it on the tail."""
+    options, (whole, head, _), module = architecture.options, architecture.split, net.module_
+    assert isinstance(module, Network)
+    feed = Feed(whole.record, module, net.device)
+    feed.keep(whole.frames())
+    if fresh:
+        module.stack.cpu().reset(torch.Generator().manual_seed(seed))
+        module.to(net.device)
+    architecture.before(module, feed, fresh=fresh)
+    rows, valid = architecture.rows(module, feed)
+    net.batch_size = int(options.batch_size or architecture.batch_size)
+    net.callbacks, net.verbose = _callbacks(architecture, resume), (options.verbose or 0) > 1
+    optimizer = architecture.optimizer(module, net.batch_size)
+
+    budget, count = architecture.budget(len(rows)), ASSESSED_ROWS
+    if options.max_epochs:
+        budget = Budget(max_examples=int(options.max_epochs) * len(rows))
+    if options.max_time:
+        count, reserve = _assessment_budget(feed, head, options.max_time)
+        left = started + options.max_time - time.perf_counter()
+        budget.max_seconds = max(left - reserve, left / 2, 1e-3)
+
+    # Schedulers and callbacks count from the start of this fit, even if it is a warm one.
+    past = net.epoch_rows()
+    net.set_epoch_rows([])
+    net.train_on(rows, valid, architecture.criterion(module), optimizer, budget, seed)
+    net.history[:0] = [row | {"batches": []} for row in past]
+    for epoch, row in enumerate(net.history, 1):
+        row["epoch"] = epoch
+    assessment = architecture.after(module, feed, count)
+    if resume is not None:
+        resume.remove()
+    return assessment
