@@ -4,6 +4,7 @@ import math
 import mmap
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -15,15 +16,45 @@ CHUNK_BYTES = 2**24
 RESIDENT_BYTES = 2**28
 # Modes and statistics come from a sample of frames up to this size.
 SAMPLE_BYTES = 2**27
+# And a channel's mean, deviation and bounds from a sample of this size.
+STATISTICS_BYTES = 2**22
+# By the controller of cgroups 2 and 1: the files of the limit and of the use, and the cache's key.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 class TooLargeError(MemoryError, ValueError):
     """A request needs more memory than the machine has free."""
 
 
+def _group_room(root: Path = Path("/")) -> Iterator[int]:
+    """Yield what is left under each limit of a container or a batch job, on Linux."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers not in _GROUP_FILES:
+            continue
+        limit, used, cache = _GROUP_FILES[controllers]
+        inner = Path(path.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controllers / p for p in (inner, *inner.parents)):
+            if (folder / limit).exists() and (
+                most := (folder / limit).read_text().strip()
+            ) != "max":
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                # Cached files count as used, and are given up on demand.
+                yield int(most) - int((folder / used).read_text()) + int(counts.get(cache, 0))
+
+
+def free_memory() -> int:
+    """Return the bytes that this process can still take."""
+    return min([psutil.virtual_memory().available, *_group_room()])
+
+
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise before an allocation that would get the process killed."""
-    if n_bytes > RESIDENT_BYTES and n_bytes > (free := psutil.virtual_memory().available):
+    if n_bytes > RESIDENT_BYTES and n_bytes > (free := free_memory()):
         raise TooLargeError(
             f"{what} would need {n_bytes / 1e9:,.1f} GB of memory, and "
             f"{free / 1e9:,.1f} GB is free. {remedy}"

@@ -1,5 +1,6 @@
 """Valid ranges of parameters, declared as data."""
 
+import datetime
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -22,9 +23,10 @@ def _is(kind: type, value: Any) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def integer(minimum: int = 1) -> Rule:
-    """Accept Python and NumPy integers from ``minimum`` up."""
-    return Rule(f"an integer of {minimum} or more", lambda v: _is(Integral, v) and v >= minimum)
+def integer(minimum: int = 1, maximum: float = math.inf) -> Rule:
+    """Accept Python and NumPy integers from ``minimum`` to ``maximum``."""
+    span = f"of {minimum} or more" if math.isinf(maximum) else f"from {minimum} to {maximum}"
+    return Rule(f"an integer {span}", lambda v: _is(Integral, v) and minimum <= v <= maximum)
 
 
 def number(low: float, high: float = math.inf, *, with_low: bool = False) -> Rule:
@@ -55,6 +57,16 @@ CHANNEL_AXIS = [
     Rule("an axis number", lambda v: _is(Integral, v)),
     Rule("the name of a dimension", lambda v: isinstance(v, str)),
     NONE,
+]
+_PERIOD = Rule(
+    "'year', 'day', a duration or a positive number",
+    lambda v: isinstance(v, str | datetime.timedelta | np.timedelta64) or number(0).accepts(v),
+)
+CYCLES = [
+    AUTO,
+    _PERIOD,
+    Rule("a list of those", lambda v: isinstance(v, list | tuple) and all(map(_PERIOD.accepts, v))),
+    Rule("None", lambda v: v is None or v is False),
 ]
 
 

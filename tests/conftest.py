@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from sklearn_bno import BNORegressor, CNNForecaster, DMDForecaster
+from sklearn_bno import BNORegressor, CNNForecaster, DMDForecaster, WindowTransformer
 from sklearn_bno.datasets import load_airfoil, make_waves
 
 matplotlib.use("Agg")
@@ -30,6 +32,15 @@ def rms(values):
 
 def noisy_waves(n_snapshots=50, shape=(6, 8), noise=0.05):
     return make_waves(n_snapshots, shape=shape, noise=noise, random_state=0)
+
+
+def nrmse(future, truth, record):
+    return rms(np.asarray(future) - np.asarray(truth)) / rms(np.nanstd(np.asarray(record), 0))
+
+
+def fitted(estimator, record, length=12, *steps, **options):
+    windows = WindowTransformer(length, **options)
+    return make_pipeline(*steps, windows, clone(estimator)).fit(record)
 
 
 @pytest.fixture(params=ESTIMATORS)

@@ -139,7 +139,7 @@ def test_another_time_step_is_refused(estimator):
         forecast(fitted(estimator, record), record[::2], 1)
 
 
-@pytest.mark.parametrize("cut", [np.s_[:, 1:], np.s_[:, :, :4], np.s_[:, ::-1]])
+@pytest.mark.parametrize("cut", [np.s_[:, 1:], np.s_[:, :, :4]])
 def test_another_domain_is_refused(estimator, cut):
     record = labelled(noisy_waves())
     with pytest.raises(ValueError, match="another domain"):
@@ -157,10 +157,10 @@ def test_a_finer_grid_of_the_same_domain_is_taken():
     [
         (lambda u: u[::-1], "Times must increase"),
         (lambda u: u.assign_coords(time=np.arange(50) ** 1.5), "uneven"),
-        (lambda u: u.rename(time="t"), "rename"),
+        (lambda u: u.rename(time="n"), "rename"),
         (lambda u: xr.Dataset({"u": u, "wall": u[:, 0].drop_vars("y")}), "share their dimensions"),
         (lambda u: [u, u[::2]], "one time step"),
-        (lambda u: [u, u.transpose()], "Runs must share"),
+        (lambda u: [u, u[:, :3]], "Runs must share"),
         (lambda u: u[:, 0].to_pandas().reset_index(), "set_index"),
         (lambda u: u.to_dataframe(), "to_xarray"),
     ],

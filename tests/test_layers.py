@@ -13,9 +13,10 @@ MAY_IMPORT = {
     "nn": set(),
     "datasets": set(),
     "preprocessing": {"data"},
-    "training": {"data", "nn"},
-    "estimators": {"data", "nn", "training", "preprocessing"},
-    "reports": {"data", "nn", "training", "preprocessing", "estimators"},
+    "survey": {"data"},
+    "training": {"data", "nn", "survey"},
+    "estimators": {"data", "nn", "survey", "training", "preprocessing"},
+    "reports": {"data", "nn", "survey", "training", "preprocessing", "estimators"},
 }
 
 

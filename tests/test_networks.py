@@ -18,7 +18,7 @@ from sklearn_bno import (
     reports,
 )
 from sklearn_bno.datasets import make_waves
-from sklearn_bno.nn import Batch, _convolution
+from sklearn_bno.nn import Batch, Tuning, _convolution
 from sklearn_bno.nn._detail import detail_by_analogy
 from sklearn_bno.nn._fusion import Fusion
 from sklearn_bno.nn._resample import resample
@@ -52,12 +52,12 @@ def test_paper_architecture_is_table_1(rank, n_layers, shared, horizon):
     model = (BNORegressor(rank, **options) if rank else CNNForecaster(**options)).fit(X, y)
     module = model.net_.module_
     assert sum(w.numel() for w in module.parameters()) == 26_465 * (1 if shared else n_layers)
-    window = (X[0].reshape(8, -1) - module.mean[0]) / module.scale[0]
+    window = (X[0].reshape(8, -1) - module.mean.item()) / module.scale.item()
     for depth in range(n_layers):
         window = table_1(
             window, module.stack.layers[0 if shared else depth], 0 if depth else horizon, rank
         )
-    expected = window[-horizon:].ravel() * module.scale[0] + module.mean[0]
+    expected = window[-horizon:].ravel() * module.scale.item() + module.mean.item()
     np.testing.assert_allclose(model.predict(X[:1])[0], expected, atol=1e-4)
 
 
@@ -91,10 +91,12 @@ def test_the_bno_beats_its_parts_on_a_chaotic_wake(airfoil):
 
 
 def test_long_rollouts_go_to_the_branch_that_lasts():
-    fusion = Fusion(1.5)
+    fusion = Fusion(Tuning())
     for record_error, lasting in (0.1, 1), (0.5, 0):
         errors = torch.diag(torch.tensor([9.0, record_error, 1.0], dtype=torch.float64) ** 2)
-        fusion.calibrate(errors.expand(5, 9, 3, 3), torch.ones(5).double(), torch.ones(5, 9).bool())
+        fusion.calibrate(
+            errors.expand(5, 9, 3, 3), torch.ones(5).double(), torch.ones(5, 9).bool(), 0
+        )
         window, record, _ = fusion.weights(torch.tensor([1, 1e-3, 1e-9]).double(), 900).unbind(2)
         # Independent errors are best mixed by their inverse variances.
         assert record[0, 0] == pytest.approx(1 / (1 + record_error**2), abs=1e-3)
@@ -198,10 +200,10 @@ def test_paper_weights_move_between_the_bno_and_the_cnn():
     X, y = make_windows(noisy_waves(30, (10, 40)), length=8)
     bno = BNORegressor(4, architecture="paper", **QUICK).fit(X, y)
     cnn, module = bno.to_cnn(), bno.net_.module_
-    window = (X[0].reshape(8, -1) - module.mean[0]) / module.scale[0]
+    window = (X[0].reshape(8, -1) - module.mean.item()) / module.scale.item()
     expected = table_1(window, module.stack.layers[0], 1, None)[-1]
     np.testing.assert_allclose(
-        cnn.predict(X[:1])[0], expected * module.scale[0] + module.mean[0], atol=1e-4
+        cnn.predict(X[:1])[0], expected * module.scale.item() + module.mean.item(), atol=1e-4
     )
     np.testing.assert_array_equal(cnn.to_bno(4).predict(X), bno.predict(X))
 
@@ -227,7 +229,7 @@ def test_the_window_loss_is_the_papers():
     X, y = make_windows(record, length=8)
     model = CNNForecaster(architecture="paper", **QUICK).fit(X, y)
     module = model.net_.module_
-    scores = (record.reshape(18, -1) - module.mean[0]) / module.scale[0]
+    scores = (record.reshape(18, -1) - module.mean.item()) / module.scale.item()
     losses = [
         rms(table_1(scores[row : row + 8], module.stack.layers[0], 1, None) - scores[row + 1 :][:8])
         ** 2

@@ -144,9 +144,17 @@ def test_lost_frames_drop_the_rows_that_touch_them():
     assert np.isfinite(y).all()
 
 
-def test_a_forecast_never_skips_a_lost_frame():
+@pytest.mark.parametrize("lost", [[-1], [-3], [-12], [-9, -8]], ids=str)
+def test_a_lost_frame_is_filled_by_the_model(lost):
+    waves = make_waves(63, shape=(6, 8))
+    record = waves[:60].copy()
+    record[lost] = np.nan
+    np.testing.assert_allclose(rollout(DMDForecaster(), record, 3, 12), waves[60:], atol=1e-6)
+
+
+def test_a_window_that_is_mostly_lost_is_refused():
     record = noisy_waves()
-    record[-3] = np.nan
+    record[-4:] = np.nan
     with pytest.raises(ValueError, match="lost"):
         rollout(DMDForecaster(), record)
 

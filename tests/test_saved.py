@@ -51,6 +51,10 @@ def test_long_forecasts_on_every_grid_are_as_they_were_saved(number, name):
     with np.load(SAVED / f"format_{number}" / "rollouts.npz") as expected:
         for label, case in CASES.items():
             future = FLOWS[name].forecast(model, case)
+            if (number, name) == (1, "mesh"):
+                # Format 1 forecasts lacked the detail that the grid drops from the last frame.
+                grid, last = FLOWS[name].on_grid_of(model, case)[0], FLOWS[name].record(case)[-1:]
+                future -= last - grid.inverse_transform(grid.transform(last))
             np.testing.assert_allclose(future, expected[f"{name} {label}"], atol=3e-4)
 
 

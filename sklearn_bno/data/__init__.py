@@ -1,13 +1,17 @@
 """Records, their windows and their targets, in NumPy alone."""
 
+from ._axis import Axis, geographic_kind
 from ._examples import Examples
-from ._labels import Labelled, Labels, time_dimension, times_of
+from ._folds import Seen, clear_of_left_out
+from ._labels import Labelled, Labels, Resizer
 from ._layout import AS_IT_IS, Alignment, Layout
-from ._record import Record, is_list_of_runs, read_runs
+from ._origin import Origin, note_origin, origin_of
+from ._record import Record, read_runs
 from ._run import Run, last_frames
+from ._runs import is_list_of_runs, map_runs, named_axis, run_dimension, split_runs
 from ._scores import variance_weighted_r2
-from ._statistics import channel_statistics, periodic_axes, sample
 from ._targets import arrange, make_windows, read_examples
 from ._task import Task
 from ._timeline import Timeline
+from ._unwrap import time_dimension, times_of
 from ._windows import WINDOW_DEFAULTS, Windows, as_windows, cut_windows

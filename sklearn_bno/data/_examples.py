@@ -8,6 +8,9 @@ import numpy as np
 
 from ._record import Record
 
+#: From this many runs on, whole ones are held out.
+MANY_RUNS = 16
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -24,6 +27,7 @@ class Examples:
     horizon : int
     continuous : bool
         Whether targets continue the record that the windows come from.
+    stride : int
     """
 
     record: Record
@@ -31,6 +35,7 @@ class Examples:
     targets: np.ndarray
     horizon: int
     continuous: bool
+    stride: int = 1
 
     def __len__(self) -> int:
         return len(self.windows)
@@ -59,14 +64,24 @@ class Examples:
         return replace(self, windows=picked[:, :width], targets=picked[:, width:])
 
     def split(self, fraction: float) -> tuple["Examples", "Examples"]:
-        """Return the head and the chronological tail, which share no target."""
-        n_tail = math.ceil(fraction * len(self) - 1e-9)
-        if not 0 < n_tail < len(self):
-            return self, self[:0]
-        head, tail = self[:-n_tail], self[-n_tail:]
-        return replace(
-            head, targets=np.where(head.targets < tail.targets[0, 0], head.targets, -1)
-        ), tail
+        """Return the head and the tail, which share no target.
+
+        The tail is the end of each run, since any one of a few runs may be the only one of its
+        kind. Of many runs it is some whole ones, which is a truer test.
+        """
+        runs = self.record.run_of(self.windows[:, -1])
+        kinds, firsts, counts = np.unique(runs, return_index=True, return_counts=True)
+        if len(kinds) >= MANY_RUNS and fraction:
+            count = min(math.ceil(fraction * len(kinds) - 1e-9), len(kinds) - 1)
+            held = np.isin(runs, kinds[((np.arange(count) + 0.5) * len(kinds) / count).astype(int)])
+            return self[~held], self[held]
+        sizes = np.ceil(fraction * counts - 1e-9).astype(int)
+        sizes[sizes >= counts] = 0
+        cuts = np.repeat(firsts + counts - sizes, counts)
+        held = np.arange(len(self)) >= cuts
+        limits = np.r_[self.targets[:, 0], 0][cuts]
+        overlap = (self.targets >= limits[:, None]) & np.repeat(sizes > 0, counts)[:, None]
+        return replace(self, targets=np.where(overlap, -1, self.targets))[~held], self[held]
 
     def reaching(self, lead: int) -> "Examples":
         """Return the rows that have targets up to a lead."""

@@ -1,11 +1,13 @@
 """What a frame is, and how a frame that is labelled in another order is brought into line."""
 
-from dataclasses import asdict, dataclass, replace
+import functools
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ._axis import Axis, order_of
+from ._units import check_units
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Alignment:
     def is_identity(self) -> bool:
         """Whether it moves nothing."""
         return not any((self.channels, self.axes, *self.cells))
+
+    def grid_of(self, layout: "Layout") -> tuple[int, ...]:
+        """Return a layout's grid once it is reordered."""
+        return layout.grid if self.axes is None else tuple(layout.grid[axis] for axis in self.axes)
 
     def apply(self, frames: np.ndarray) -> np.ndarray:
         """Reorder (count, channels, *grid) values."""
@@ -61,7 +67,9 @@ class Layout:
         The dimension that holds the channels. A Dataset's fields have none.
     channel_names : list of str or None
     is_table : bool
-        Whether cells are sensors, whose neighbours say nothing about them.
+        Whether the record is a DataFrame.
+    units : list or None
+        Those of each channel, where they are known.
     """
 
     axes: tuple[Axis, ...]
@@ -70,6 +78,7 @@ class Layout:
     channel_dim: str | None = None
     channel_names: list[str] | None = None
     is_table: bool = False
+    units: list[str | None] | None = None
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> Self:
@@ -78,7 +87,7 @@ class Layout:
 
     def plain(self) -> dict[str, Any]:
         """Return the layout as a dict."""
-        return asdict(self)
+        return vars(self) | {"axes": [dict(vars(axis)) for axis in self.axes]}
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -100,6 +109,19 @@ class Layout:
     def dims(self) -> list[str] | None:
         """The names of the grid axes, if they have any."""
         return [axis.dim for axis in self.axes if axis.dim is not None] or None
+
+    @property
+    def is_unordered(self) -> bool:
+        """Whether cells are sensors or stations, whose neighbours say nothing about them."""
+        return self.is_table or (len(self.axes) == 1 and self.axes[0].names is not None)
+
+    def weights(self) -> np.ndarray | None:
+        """Return each cell's size over the mean size, unless all are equal."""
+        widths = [axis.widths() for axis in self.axes]
+        if all(along is None for along in widths):
+            return None
+        sized = [np.ones(n) if w is None else w for w, n in zip(widths, self.grid, strict=True)]
+        return functools.reduce(np.multiply.outer, sized)
 
     def to_inner(self, values: np.ndarray) -> np.ndarray:
         """View (..., *frame) values as (..., channels, *grid)."""
@@ -128,8 +150,13 @@ class Layout:
             )
         axes = order_of(self.dims, given.dims, "dimensions", names)
         others = given.axes if axes is None else [given.axes[axis] for axis in axes]
+        channels = order_of(self.channel_names, given.channel_names, "channels", names)
+        for own, place in enumerate(channels or range(self.n_channels)):
+            what = f"The field {self.channel_names[own]!r}" if self.channel_names else "The field"
+            if self.units and given.units:
+                check_units(what, self.units[own], given.units[place], names)
         return Alignment(
-            order_of(self.channel_names, given.channel_names, "channels", names),
+            channels,
             axes,
             tuple(own.order(other, names) for own, other in zip(self.axes, others, strict=True)),
         )

@@ -1,7 +1,9 @@
 """A checked record: its runs as one sequence of frames, and what is missing from it."""
 
+import copy
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,14 @@ import pandas as pd
 from .._grids import fill_from_neighbours
 from .._memory import chunks
 from .._progress import progress
+from ._layout import Alignment
+from ._missing import UNRELIABLE, check_values
 from ._run import Run, channel_axis_in
+from ._runs import named_axis, split_runs
+from ._units import seconds_in
 
 # Rounded time stamps move a mean time step by less than this share.
 _STEP_TOLERANCE = 0.01
-
-
-def is_list_of_runs(data: Any) -> bool:
-    """Tell a list of arrays from nested lists of numbers."""
-    return (
-        isinstance(data, list | tuple)
-        and len(data) > 0
-        and all(len(getattr(item, "shape", getattr(item, "dims", ()))) for item in data)
-    )
 
 
 def read_runs(
@@ -36,32 +33,45 @@ def read_runs(
 
     Without ``channel_axis``, channels are at the ``fitted`` position or dimension.
     """
+    channel_axis = named_axis(data, channel_axis)
     return [
         Run(run, channel_axis_in(run, *fitted) if channel_axis is None else channel_axis, thin=thin)
-        for run in (data if is_list_of_runs(data) else [data])
+        for run in split_runs(data)
     ]
 
 
-def same_step(first: float, second: float) -> bool:
-    """Return whether two time steps differ by rounding at most."""
-    return math.isclose(first, second, rel_tol=_STEP_TOLERANCE)
+def same_step(first: tuple[float, str], second: tuple[float, str]) -> bool:
+    """Return whether two time steps, each with its unit, can be the same but for rounding."""
+    (step, unit), (other, other_unit) = first, second
+    if unit != other_unit and "row" in (unit, other_unit):
+        return True
+    lengths = seconds_in(unit), seconds_in(other_unit)
+    ratios = {(lengths[0] or 1) / (lengths[1] or 1)} | ({1.0} if None in lengths else set())
+    return any(math.isclose(step * ratio, other, rel_tol=_STEP_TOLERANCE) for ratio in ratios)
 
 
-def _check_alike(runs: list[Run]) -> None:
-    first = runs[0].layout
-    for number, run in enumerate(runs):
-        layouts = [(one.frame, one.dims, one.channel_names) for one in (first, run.layout)]
-        if any(None not in pair and pair[0] != pair[1] for pair in zip(*layouts, strict=True)):
+def _alignments(runs: list[Run]) -> list[Alignment]:
+    """Check that runs are of one flow, and return how to order each like the first."""
+    timed = [
+        (run.timeline.step, run.timeline.unit) for run in runs if run.timeline and run.timeline.step
+    ]
+    for step in timed[1:]:
+        if not same_step(timed[0], step):
             raise ValueError(
-                f"Runs must share their frame shape, dimensions and channels: run 0 has "
-                f"{layouts[0]} and run {number} has {layouts[1]}. Put them on one grid."
+                f"Runs must share one time step, got {timed[0][0]:g}{timed[0][1]} and "
+                f"{step[0]:g}{step[1]}. Resample them to the same step."
             )
-    steps = [run.timeline.step for run in runs if run.timeline and run.timeline.step]
-    if steps and not same_step(min(steps), max(steps)):
-        raise ValueError(
-            f"Runs must share one time step, got {min(steps):g} and {max(steps):g}. "
-            "Resample them to the same step."
-        )
+    first, alignments = runs[0].layout, [Alignment()]
+    for number, run in enumerate(runs[1:], 1):
+        alike = sorted(run.layout.shape) == sorted(first.shape)
+        if alike:
+            alignments.append(first.align(run.layout, ("run 0", f"run {number}")))
+        if not alike or alignments[-1].grid_of(run.layout) != first.grid:
+            raise ValueError(
+                f"Runs must share their frame shape: run 0 has {first.frame} and run {number} "
+                f"has {run.layout.frame}. Put them on one grid."
+            )
+    return alignments
 
 
 class Record:
@@ -71,7 +81,7 @@ class Record:
     ----------
     runs : list of Run
     layout : Layout
-        That of the first run, which all runs share.
+        That of the first run, in whose order all runs are read.
     starts : ndarray
         The first frame of each run, then the number of frames.
     segments : ndarray
@@ -79,14 +89,13 @@ class Record:
     live : ndarray of bool, shape (channels, *grid)
         The cells that hold a value in some frame. The others are a body or land.
     lost : ndarray of bool
-        The frames in which a channel lacks most of its live cells.
+        The frames in which a channel lacks most of the cells that it usually has.
     holed : ndarray of bool
         The frames that lack any live cell.
     """
 
     def __init__(self, runs: list[Run]) -> None:
-        _check_alike(runs)
-        self.runs = runs
+        self.runs, self.alignments = runs, _alignments(runs)
         self.layout, self.frame_bytes = runs[0].layout, runs[0].frame_bytes
         self.dtype = np.result_type(*(run.dtype for run in runs))
         self.starts = np.cumsum([0, *map(len, runs)])
@@ -96,6 +105,7 @@ class Record:
             if run.timeline is not None:
                 breaks[start + 1 : start + len(run)] = run.timeline.gaps
         self.segments = np.cumsum(breaks)
+        self._patches: dict[int, np.ndarray] = {}
         self._find_missing()
 
     def __len__(self) -> int:
@@ -105,16 +115,13 @@ class Record:
         channels, cells = self.layout.n_channels, math.prod(self.layout.grid)
         self.live = np.zeros((channels, *self.layout.grid), bool)
         counts = np.full((len(self), channels), cells)
+        absences = np.zeros(self.live.shape, int)
         for part, values in self.chunks():
-            finite = np.isfinite(values)
-            if finite.all():
+            if not check_values(values, part.start):
                 self.live[...] = True
                 continue
-            if (infinite := np.isinf(values)).any():
-                raise ValueError(
-                    f"Frame {part.start + np.argwhere(infinite)[0, 0]} contains infinity. Cut the "
-                    "record before it diverges, or mark bad values as NaN."
-                )
+            finite = ~np.isnan(values)
+            absences += len(values) - finite.sum(0)
             self.live |= finite.any(0)
             counts[part] = np.count_nonzero(finite.reshape(-1, channels, cells), axis=2)
         n_live = self.live.reshape(channels, -1).sum(1)
@@ -124,16 +131,26 @@ class Record:
                 "check how the record was read."
             )
         self.holed = (counts < n_live).any(1)
-        # Judged against the fullest frame, as a moving mask leaves every frame short.
-        self.lost = (2 * counts < counts.max(0)).any(1)
+        self.lost = self._find_lost(counts, absences)
         self.has_mask = not self.live.all()
         self._carried = None
-        if self.layout.is_table and self.holed.any():
+        if self.layout.is_unordered and self.holed.any():
             tables = [
-                pd.DataFrame(run.read(np.arange(len(run))).reshape(len(run), -1))
-                for run in self.runs
+                pd.DataFrame(self.read(np.arange(a, b)).reshape(b - a, -1))
+                for a, b in pairwise(self.starts)
             ]
             self._carried = np.concatenate([table.ffill().bfill().fillna(0) for table in tables])
+
+    def _find_lost(self, counts: np.ndarray, absences: np.ndarray) -> np.ndarray:
+        """Judge frames by the cells that are nearly always there, as seasonal ice is not."""
+        lost, channels = (counts == 0).any(1), self.layout.n_channels
+        short = np.flatnonzero((2 * counts < counts.max(0)).any(1) & ~lost)
+        absences = absences.reshape(channels, -1) - (counts == 0).sum(0)[:, None]
+        reliable = self.live.reshape(channels, -1) & (absences <= max(1, UNRELIABLE * len(self)))
+        for part in chunks(len(short), self.frame_bytes):
+            absent = np.isnan(self.read(short[part])).reshape(-1, *reliable.shape)
+            lost[short[part]] = (2 * (absent & reliable).sum(2) > reliable.sum(1)).any(1)
+        return lost
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield all frames, a few at a time, as :meth:`read` gives them."""
@@ -144,6 +161,25 @@ class Record:
         """Return the number of the run that holds each frame."""
         return np.searchsorted(self.starts, frames, side="right") - 1
 
+    def times_after(self, frames: np.ndarray, offsets: np.ndarray) -> pd.Index | None:
+        """Return the times ``offsets`` snapshots after each of some frames, frame by frame."""
+        owners, parts = self.run_of(frames), []
+        for rows in np.split(np.arange(len(frames)), np.flatnonzero(np.diff(owners)) + 1):
+            run = owners[rows[0]]
+            timeline = self.runs[run].timeline
+            times = timeline and timeline.after(frames[rows] - self.starts[run], offsets)
+            if times is None:
+                return None
+            parts.append(times)
+        return parts[0].append(parts[1:]) if parts[1:] else parts[0]
+
+    def patched(self, frame: int, values: np.ndarray) -> "Record":
+        """Return the record with (channels, *grid) values for what a lost frame lacks."""
+        record, seen = copy.copy(self), self.read(np.array([frame]))[0]
+        record._patches = self._patches | {frame: np.where(np.isnan(seen), values, seen)}
+        record.lost = self.lost & (np.arange(len(self)) != frame)
+        return record
+
     def read(self, frames: np.ndarray) -> np.ndarray:
         """Return (frames, channels, *grid) values as they are. Never write to them."""
         if len(self.runs) == 1:
@@ -152,7 +188,8 @@ class Record:
         owners = self.run_of(frames)
         for owner in np.unique(owners):
             own = owners == owner
-            values[own] = self.runs[owner].read(frames[own] - self.starts[owner])
+            read = self.runs[owner].read(frames[own] - self.starts[owner])
+            values[own] = self.alignments[owner].apply(read)
         return values
 
     def filled(self, frames: np.ndarray, *, blank: float = 0.0) -> np.ndarray:
@@ -166,4 +203,7 @@ class Record:
                 fields = (-1, *self.layout.grid)
                 holes = np.isnan(values) & self.live
                 fill_from_neighbours(values.reshape(fields), holes.reshape(fields))
+        for frame, patch in self._patches.items():
+            if frame in frames:
+                values[frames == frame] = patch
         return np.where(self.live, values, values.dtype.type(blank)) if self.has_mask else values

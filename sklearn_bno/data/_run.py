@@ -12,12 +12,15 @@ import xarray as xr
 
 from .. import _memory
 from ._axis import Axis
-from ._labels import Labelled, Labels, time_dimension, unwrap
+from ._labels import Labelled, Labels
 from ._layout import Layout
+from ._missing import check_values
 from ._storage import by_reference, read_frames
 from ._timeline import Timeline
+from ._unwrap import ramps, time_dimension, times_of, unwrap
 
 _FEW_CHANNELS = 3
+_CHANNEL_DIMS = {"variable", "variables", "var", "channel", "channels", "component", "field"}
 
 
 def as_numeric(data: Any, name: str = "The record") -> Any:
@@ -59,6 +62,15 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+def _declared_fills(field: Any) -> np.ndarray:
+    """Return the values that a field's attributes mark as missing."""
+    attrs = getattr(field, "attrs", {})
+    values = (np.ravel(attrs[name]) for name in ("_FillValue", "missing_value") if name in attrs)
+    fills = np.concatenate([[], *(value for value in values if value.dtype.kind in "iuf")])
+    # An attribute is often wider than its field, which holds it rounded.
+    return fills.astype(field.dtype) if len(fills) and field.dtype.kind == "f" else fills
+
+
 def channel_axis_in(snapshots: Any, position: int | None, dim: str | None) -> int | str | None:
     """Return the ``channel_axis`` that finds channels where an earlier run had them."""
     if position is None or isinstance(snapshots, xr.Dataset):
@@ -75,13 +87,17 @@ def _describe(frame: tuple[int, ...], position: int | None, labels: Labels | Non
     is_table, axes = labels.kind is pd.DataFrame, []
     channel_dim, names = None, [*map(str, labels.fields)] if labels.kind is xr.Dataset else None
     for at, (dim, size) in enumerate(zip(labels.dims, frame, strict=False)):
-        along = labels.names_along(dim)
+        along = labels.names_along(dim) if is_table or at == position else None
         texts = None if along is None else [*map(str, along)]
         if at == position:
             channel_dim, names = str(dim), texts
         else:
-            axes.append(Axis(size, names=texts) if is_table else Axis.along(size, str(dim), along))
-    return Layout(tuple(axes), n_channels, position, channel_dim, names, is_table)
+            axes.append(
+                Axis(size, names=texts) if is_table else Axis.along(size, dim, labels.static)
+            )
+    units = [str(attrs.get("units", "")) or None for _, attrs in labels.fields.values()]
+    units *= n_channels // len(units)
+    return Layout(tuple(axes), n_channels, position, channel_dim, names, is_table, units)
 
 
 class Run:
@@ -102,10 +118,11 @@ class Run:
         self, data: Any, channel_axis: int | str | None = None, *, thin: bool = False
     ) -> None:
         fields = [data]
-        self.times: pd.Index | None = None
+        self.times, self._time_units = times_of(data)
         self.labels: Labels | None = None
         if isinstance(data, Labelled):
-            fields, self.labels, self.times = unwrap(data)
+            fields, self.labels = unwrap(data)
+        self._fills = [_declared_fills(field) for field in fields]
         fields = [as_numeric(field) for field in fields]
         shape = tuple(fields[0].shape)
         if not shape or not shape[0]:
@@ -120,6 +137,16 @@ class Run:
         self.dtype = working_dtype(np.result_type(*(field.dtype for field in fields)))
         small = shape[0] * self.frame_bytes <= _memory.RESIDENT_BYTES
         self._fields = [self._resident(field) if small else field for field in fields]
+        if self.labels is None and len(shape) == 2 and shape[1] > 1 and not thin:
+            self._refuse_clock()
+
+    def _refuse_clock(self) -> None:
+        clocks = ramps(read_frames(self._fields[0], np.arange(min(len(self), 32)), self.dtype))
+        if clocks[0] and clocks.sum() == 1:
+            raise ValueError(
+                "The first column counts up evenly, so it is time and no sensor. Leave it out, "
+                "with u[:, 1:]."
+            )
 
     def _resident(self, field: Any) -> np.ndarray:
         """Load a small field, since each read from a file has a high fixed cost."""
@@ -141,6 +168,13 @@ class Run:
                 raise ValueError("A Dataset's fields are its channels. Leave out channel_axis.")
             return ndim - 2
         if channel_axis is None:
+            for at, dim in enumerate(self.labels.dims if self.labels else ()):
+                if (
+                    self.labels
+                    and self.labels.kind is xr.DataArray
+                    and str(dim).lower() in _CHANNEL_DIMS
+                ):
+                    return at
             if ndim >= 4 and frame[-1] <= _FEW_CHANNELS and not thin:
                 raise ValueError(
                     f"Frames of shape {frame} end in an axis that may be channels or a thin "
@@ -152,7 +186,7 @@ class Run:
         time: Hashable = 0
         if self.labels is not None:
             order, time = next(iter(self.labels.fields.values()))[0], self.labels.time
-        dim: Hashable = channel_axis
+        dim = channel_axis
         if not isinstance(channel_axis, str):
             dim = order[channel_axis] if -ndim <= channel_axis < ndim else time
         others = [name for name in order if name != time]
@@ -181,7 +215,7 @@ class Run:
     @functools.cached_property
     def timeline(self) -> Timeline | None:
         """The step, gaps and continuation of the times, if there are any."""
-        return None if self.times is None else Timeline(self.times)
+        return None if self.times is None else Timeline(self.times, self._time_units)
 
     @property
     def grid_dims(self) -> list[Hashable]:
@@ -198,6 +232,10 @@ class Run:
     def read(self, frames: np.ndarray) -> np.ndarray:
         """Return (frames, channels, *grid) values. They may be the caller's own memory."""
         fields = [read_frames(field, frames, self.dtype) for field in self._fields]
+        for at, fills in enumerate(self._fills):
+            if len(fills):
+                absent = np.isin(fields[at], fills.astype(self.dtype))
+                fields[at] = np.where(absent, self.dtype.type(np.nan), fields[at])
         return np.stack(fields, 1) if self._stacked else self.layout.to_inner(fields[0])
 
     def regridded(
@@ -208,7 +246,7 @@ class Run:
     ) -> "Run":
         """Return the run on another grid; ``resize`` maps (frames, channels, *grid) values."""
         run = Run.__new__(Run)
-        vars(run).update(vars(self), labels=labels)
+        vars(run).update(vars(self), labels=labels, _fills=[])
         sizes, position = list(grid), self.layout.channel_position
         if position is not None:
             position = len(grid) if position == len(self.layout.grid) else min(position, len(grid))
@@ -216,7 +254,9 @@ class Run:
         run.layout = _describe(tuple(sizes), position, labels)
         values = _memory.allocate((len(self), *sizes), self.dtype)
         for part in _memory.chunks(len(self), 4 * max(self.frame_bytes, run.frame_bytes)):
-            values[part] = run.layout.to_outer(resize(self.read(np.arange(part.start, part.stop))))
+            source = self.read(np.arange(part.start, part.stop))
+            check_values(source, part.start)
+            values[part] = run.layout.to_outer(resize(source))
         run._fields = list(np.moveaxis(values, -1, 0)) if self._stacked else [values]
         return run
 
@@ -225,6 +265,13 @@ class Run:
         if self.labels is None:
             return self._fields[0]
         return self.labels.wrap(self._fields, self.times)
+
+    def values_of(self, snapshots: Any) -> np.ndarray:
+        """Return the (time, channels, *grid) values of snapshots laid out like this run."""
+        channels = channel_axis_in(snapshots, self.layout.channel_position, self.layout.channel_dim)
+        other = Run(snapshots, channels, thin=True)
+        values = self.layout.align(other.layout).apply(other.read(np.arange(len(other))))
+        return values.reshape(len(other), *self.layout.shape)
 
     def label(self, frames: np.ndarray, times: pd.Index | None) -> Any:
         """Label (time, *frame) or (rows, steps, *frame) values like this run."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import h5py
+import joblib
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
@@ -37,6 +38,22 @@ class _Reference:
         return self.call
 
 
+def _fingerprint(field: Any) -> str:
+    """Return a hash of a few frames, which tells an array from one that took its place."""
+    places = np.unique(np.linspace(0, field.shape[0] - 1, 9).astype(int))
+    return joblib.hash((field.shape, [np.array(field[int(place)]) for place in places]))
+
+
+def _reopened(path: str, opener: Callable[..., Any], fingerprint: str, *arguments: Any) -> Any:
+    field = opener(path, *arguments)
+    if _fingerprint(field) != fingerprint:
+        raise ValueError(
+            f"{path} has changed since these windows were made from it. Restore the file, or "
+            "make the windows again."
+        )
+    return field
+
+
 def _open_hdf5(path: str, name: str) -> h5py.Dataset:
     return h5py.File(path, "r")[name]
 
@@ -45,10 +62,32 @@ def _open_map(path: str, dtype: np.dtype, offset: int, shape: tuple[int, ...]) -
     return np.memmap(path, dtype, "r", offset, shape)
 
 
+def _by_path(field: Any, path: str, opener: Callable[..., Any], *arguments: Any) -> Any:
+    """Return a reference, or the values if the path no longer leads to them."""
+    reference = _Reference(_reopened, path, opener, _fingerprint(field), *arguments)
+    try:
+        _reopened(*reference.call[1])
+    except (OSError, ValueError, KeyError):
+        return _by_value(field)
+    return reference
+
+
+def _by_value(field: Any) -> np.ndarray:
+    _memory.require_memory(
+        field.nbytes,
+        "A copy of a record that another process cannot open",
+        "Keep it in an unchanged file, and open that by its path and for reading only.",
+    )
+    return np.asarray(field)
+
+
 def by_reference(field: Any) -> Any:
     """Return what to pickle for an array: its path if it is a large one on disk."""
     if isinstance(field, h5py.Dataset):
-        return _Reference(_open_hdf5, os.path.abspath(field.file.filename), field.name)
+        # A file that is open for writing is locked against other processes.
+        if field.file.mode != "r" or field.file.driver != "sec2":
+            return _by_value(field)
+        return _by_path(field, os.path.abspath(field.file.filename), _open_hdf5, field.name)
     whole = field
     while isinstance(getattr(whole, "base", None), np.ndarray):
         whole = whole.base
@@ -63,5 +102,5 @@ def by_reference(field: Any) -> Any:
         and field.nbytes > _memory.CHUNK_BYTES
     ):
         offset = whole.offset + byte_bounds(field)[0] - byte_bounds(whole)[0]
-        return _Reference(_open_map, str(whole.filename), field.dtype, offset, field.shape)
+        return _by_path(field, str(whole.filename), _open_map, field.dtype, offset, field.shape)
     return field

@@ -204,4 +204,4 @@ def read_examples(X: Windows, y: Any, leads: int = 1) -> tuple[Examples, str]:
     given = np.zeros(len(X.record) + 1, bool)
     given[inputs] = given[targets[:, : X.horizon]] = True
     targets = np.where(np.logical_and.accumulate(given[targets], 1), targets, -1)
-    return Examples(X.record, inputs, targets, X.horizon, continuous=True), form
+    return Examples(X.record, inputs, targets, X.horizon, True, X.stride or 1), form

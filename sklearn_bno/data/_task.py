@@ -20,13 +20,15 @@ class Task:
     layout: Layout
     time_step: float | None
     time_unit: str
+    #: The names of the lags, if the rows came as a table.
+    lags: list[str] | None = None
 
     @classmethod
     def of(cls, X: Windows, horizon: int = 1, y_form: str = "live") -> Self:
         """Describe windows."""
         timeline = next((run.timeline for run in X.record.runs if run.timeline), None)
         step, unit = (timeline.step, timeline.unit) if timeline else (None, "")
-        return cls(X.length, X.stride, horizon, y_form, X.record.layout, step, unit)
+        return cls(X.length, X.stride, horizon, y_form, X.record.layout, step, unit, X.lags)
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> Self:
@@ -53,11 +55,10 @@ class Task:
                 f"The model was fitted with stride={self.stride}, and X has stride={given.stride}. "
                 "Cut the windows with the fitted stride, or fit again."
             )
-        unit, step = self.time_unit, self.time_step
-        other = given.time_step if unit == given.time_unit else None
-        if step and other and not same_step(step, other):
+        step, other = self.time_step, given.time_step
+        if step and other and not same_step((step, self.time_unit), (other, given.time_unit)):
             raise ValueError(
-                f"The model was fitted at a time step of {step:g}{unit}, and X has "
-                f"{other:g}{unit}. Resample X to that step, or fit again."
+                f"The model was fitted at a time step of {step:g}{self.time_unit}, and X has "
+                f"{other:g}{given.time_unit}. Resample X to that step, or fit again."
             )
         return self.layout.align(given.layout)

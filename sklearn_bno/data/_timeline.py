@@ -1,15 +1,21 @@
 """A record's time coordinate: its step, its gaps and how it continues."""
 
 import copy
+import datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
-# Calendar months and rounded time stamps stay within this share of the usual step.
+from ._ticks import continued, decimals_of
+
+# Calendar months and clocks stay within this share of the usual step.
 _JITTER = 0.2
 _DAY = 86400.0
 _MONTH = 30.436875 * _DAY
+# Business days, months and hours, and half months.
+_CALENDAR_RULES = ("B", "BME", "BMS", "bh", "SME", "SMS")
 
 
 def _month_start(stamp: Any, months_on: int) -> Any:
@@ -19,19 +25,48 @@ def _month_start(stamp: Any, months_on: int) -> Any:
     )
 
 
-def _elapsed(times: pd.Index) -> tuple[np.ndarray, str]:
-    """Return the times as numbers, and their unit."""
+def _elapsed(times: pd.Index) -> np.ndarray:
+    """Return the times as numbers: dates and durations in seconds from the first."""
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
     if pd.api.types.is_numeric_dtype(times):
-        return times.to_numpy(np.float64), ""
+        return times.to_numpy(np.float64)
     try:
-        return np.asarray(pd.to_timedelta(times - times[0]).total_seconds()), "s"
+        return np.asarray(pd.to_timedelta(times - times[0]).total_seconds())
     except TypeError:
         raise ValueError(
             f"The time coordinate must hold numbers or dates, got {times[0]!r}. Convert it, "
             "for example with pandas.to_datetime, or drop it."
         ) from None
+
+
+def _calendar_step(times: pd.Index, steps: np.ndarray) -> pd.DateOffset | None:
+    """Return the rule of dates that are uneven in seconds and even on the calendar."""
+    if not isinstance(times, pd.DatetimeIndex) or not np.ptp(steps):
+        return None
+    for rule in map(to_offset, _CALENDAR_RULES):
+        parts = (times[:3], times) if len(times) > 3 else ()
+        if parts and all(pd.date_range(p[0], periods=len(p), freq=rule).equals(p) for p in parts):
+            return rule
+    daily = abs(np.median(steps) - _DAY) < 1 and len(set(times.time)) == 1
+    weekdays = daily and times.day_of_week.max() < 5 and len(times) >= 10
+    return pd.offsets.BusinessDay() if weekdays else None
+
+
+def _rounding(elapsed: np.ndarray, usual: float) -> float:
+    """Return the last decimal place, if rounding to it is what makes the steps uneven."""
+    decimals, steps = decimals_of(elapsed), np.diff(elapsed)
+    if not decimals:
+        return 0.0
+    place = 10.0**-decimals
+    near = np.abs(steps - usual) < 1.5 * place
+    odd = np.flatnonzero((np.abs(steps - usual) > 0.5 * place)[near])
+    # Rounding lengthens or shortens steps in a regular beat, and lost frames do not.
+    beats = np.diff(odd, prepend=-1, append=near.sum())
+    if not len(odd) or usual > 1.5 * place:
+        return place
+    regular = len(odd) >= 2 and beats.max() <= (2 - near.all()) * beats[1:-1].min() + 2
+    return place if regular else 0.0
 
 
 class Timeline:
@@ -43,17 +78,20 @@ class Timeline:
     step : float or None
         The usual distance between frames; None for a single frame.
     unit : str
-        ``"s"`` for dates and durations, else empty.
+        ``"s"`` for dates and durations, ``"row"`` for a table's row numbers, and else the
+        one that the coordinate names, if any.
     gaps : ndarray of bool
         Whether each frame but the first comes after a gap.
     """
 
-    def __init__(self, times: pd.Index) -> None:
-        self.times = times
-        elapsed, self.unit = _elapsed(times)
+    def __init__(self, times: pd.Index, units: str = "") -> None:
+        self.times, elapsed = times, _elapsed(times)
+        self.unit = units.partition(" ")[0] if pd.api.types.is_numeric_dtype(times) else "s"
+        if isinstance(times, pd.RangeIndex):
+            self.unit = "row"
         steps = np.diff(elapsed)
         self.step: float | None = None
-        self.gaps = np.zeros(len(steps), bool)
+        self.gaps = self._all_gaps = np.zeros(len(steps), bool)
         self._months = 0
         if not len(steps):
             return
@@ -63,14 +101,21 @@ class Timeline:
                 f"Times must increase, but {times[at + 1]} follows {times[at]}. Sort the record "
                 "by time and drop repeated or missing stamps; pass separate runs as a list."
             )
+        self._offset = _calendar_step(times, steps)
         usual = np.quantile(steps, 0.5, method="lower")
-        if steps.min() < (1 - _JITTER) * usual:
-            raise ValueError(
-                f"Time steps are uneven: most are {usual:g}{self.unit}, and the shortest is "
-                f"{steps.min():g}{self.unit}. Interpolate the record to one time step first."
-            )
-        self.gaps = steps > (1 + _JITTER) * usual
-        regular, self._last_step = steps[~self.gaps], int(np.flatnonzero(~self.gaps)[-1])
+        if self._offset is not None:
+            every = pd.date_range(times[0], times[-1], freq=self._offset)
+            self.gaps = np.diff(every.get_indexer(times)) != 1
+            steps = np.where(np.abs(steps - usual) > _JITTER * usual, usual, steps)
+        else:
+            slack = max(_JITTER * usual, 1.5 * _rounding(elapsed, usual))
+            if steps.min() < usual - slack:
+                raise ValueError(
+                    f"Time steps are uneven: most are {usual:g}{self.unit}, and the shortest is "
+                    f"{steps.min():g}{self.unit}. Interpolate the record to one time step first."
+                )
+            self.gaps = steps > usual + slack
+        self._all_gaps, regular = self.gaps, steps[~self.gaps]
         self.step = float(regular.mean())
         months = round(self.step / _MONTH)
         # Steps of exactly 28 or 30 days are not calendar months; 365 days are a year.
@@ -87,31 +132,58 @@ class Timeline:
 
     def after(self, frames: np.ndarray, offsets: np.ndarray) -> pd.Index | None:
         """Return the times ``offsets`` steps after each of ``frames``, frame by frame."""
-        if self.step is None:
-            return None
-        times, frames = self.times, frames + len(self.times) - 1 - len(self.gaps)
-        starts, ahead = times[np.repeat(frames, len(offsets))], np.tile(offsets, len(frames))
-        last_step = self._last_step
+        frames = frames + len(self._all_gaps) - len(self.gaps)
+        stretch = np.cumsum(np.r_[False, self._all_gaps])
+        wanted = (frames[:, None] + offsets).ravel()
+        owners = np.repeat(stretch[frames], len(offsets))
+        times = self.times
+        # Within the record its own stamps stand; each unbroken stretch goes on by itself.
+        for owner in np.unique(owners):
+            first, end = np.searchsorted(stretch, [owner, owner + 1])
+            beyond = (owners == owner) & (wanted >= end)
+            if beyond.any():
+                if self.step is None:
+                    return None
+                more = self._continue(self.times[first:end], int(wanted[beyond].max()) + 1 - end)
+                wanted[beyond] += len(times) - end
+                times = times.append(more)
+        return times[wanted]
+
+    def _continue(self, times: pd.Index, count: int) -> pd.Index:
+        """Return the stamps that follow an unbroken stretch."""
+        assert self.step is not None
+        ahead, last = np.arange(1, count + 1), times[-1]
         if isinstance(times, pd.PeriodIndex):
-            return starts + ahead * ((times[last_step + 1] - times[last_step]).n // times.freq.n)
+            periods = np.diff(self.times.asi8).min() // times.freq.n
+            return times[[-1] * count] + ahead * periods
+        if self._offset is not None:
+            return pd.date_range(last, periods=count + 1, freq=self._offset, unit=times.unit)[1:]
+        if getattr(times, "tz", None) and self.step > 0.9 * _DAY and len(set(times.time)) == 1:
+            # Such stamps keep their hour across a change of daylight saving time.
+            local = Timeline(self.times.tz_localize(None))._continue(times.tz_localize(None), count)
+            return local.tz_localize(times.tz, nonexistent="shift_forward", ambiguous=True)
         if self._months:
-            return pd.Index(
-                [
-                    self._within_month(start, int(count) * self._months)
-                    for start, count in zip(starts, ahead, strict=True)
-                ]
-            )
-        if not self.unit:
-            whole = pd.api.types.is_integer_dtype(times) and self.step.is_integer()
-            return starts + ahead * (int(self.step) if whole else self.step)
-        if isinstance(times, pd.DatetimeIndex) and times.tz and abs(self.step - _DAY) < 3600:
-            # Daily stamps keep their hour across a change of daylight saving time.
-            naive = starts.tz_localize(None) + pd.to_timedelta(ahead, "D")
-            return naive.tz_localize(times.tz, nonexistent="shift_forward", ambiguous=True)
-        durations = pd.to_timedelta(np.round(ahead * self.step * 1e9), "ns")
+            stamps = [self._within_month(last, int(n) * self._months) for n in ahead]
+            return pd.Index(stamps).astype(times.dtype)
         if times.dtype == object:
-            return pd.Index(starts.to_numpy() + durations.to_pytimedelta())
-        return starts + durations
+            return pd.Index([last + datetime.timedelta(seconds=n * self.step) for n in ahead])
+        if times.dtype.kind == "f":
+            more = (
+                continued(times.to_numpy(), count) if len(times) > 1 else last + ahead * self.step
+            )
+            return pd.Index(more)
+        # Dates, durations and integers count whole units.
+        numeric = pd.api.types.is_numeric_dtype(times)
+        counts = times.to_numpy(np.int64) if numeric else times.asi8
+        if len(times) < 2:
+            unit = 1 if numeric else np.timedelta64(1, "s") / np.timedelta64(1, times.unit)
+            spans = np.round(ahead * self.step * unit)
+        else:
+            grain = np.gcd.reduce(np.diff(counts))
+            grains = (counts - counts[0]) // grain
+            spans = (continued(grains.astype(float), count) - grains[-1]).astype(np.int64) * grain
+        spans = spans.astype(np.int64 if numeric else f"m8[{times.unit}]")
+        return times[[-1] * count] + spans
 
     def _within_month(self, start: Any, months_on: int) -> Any:
         """Place a stamp in a later month as the record places its own."""

@@ -1,9 +1,10 @@
 """Windows: a record and an index that together act as an array of rows."""
 
 import math
+import uuid
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,25 @@ import xarray as xr
 from numpy.typing import DTypeLike
 
 from .._memory import chunks, require_memory
+from ._axis import order_of
 from ._labels import Labels
-from ._record import Record, is_list_of_runs
+from ._origin import Origin
+from ._record import Record
 from ._run import Run, as_numeric
+from ._runs import is_list_of_runs
 
 WINDOW_DEFAULTS = {"length": 20, "stride": 1, "horizon": 1, "step": 1}
 USE_WINDOWS = (
     "For a record of snapshots, put WindowTransformer before the estimator in a pipeline, or "
     "call make_windows."
 )
+
+
+class Family(NamedTuple):
+    """Rows that were cut together: a mark that survives copying and pooling, and their ends."""
+
+    mark: str
+    ends: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +56,12 @@ class Windows:
         Frames after each row that are its target.
     step : int
         Snapshots from one row to the next, as the rows were made.
+    family : Family or None
+        All the rows that were made together, of which these may be a selection.
+    lags : list of str or None
+        The columns of a table that held the rows.
+    origin : Origin or None
+        The mesh that the record was interpolated from.
 
     Examples
     --------
@@ -64,6 +81,9 @@ class Windows:
     stride: int | None
     horizon: int
     step: int = 1
+    family: Family | None = None
+    lags: list[str] | None = None
+    origin: Origin | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -108,22 +128,24 @@ class Windows:
         present &= record.segments[inside] == record.segments[self.ends, None]
         return np.where(np.logical_and.accumulate(present, 1), frames, -1)
 
+    def intact_lengths(self) -> np.ndarray:
+        """Return how many of each row's last frames are there, with no gap or lost frame."""
+        frames, record = self.frames()[:, ::-1], self.record
+        inside = frames.clip(0)
+        there = (
+            (frames >= 0)
+            & ~record.lost[inside]
+            & (record.segments[inside] == record.segments[self.ends, None])
+        )
+        return np.logical_and.accumulate(there, 1).sum(1)
+
     def with_targets(self) -> "Windows":
         """Return the rows whose ``horizon`` following frames are all in the record."""
         return self[self.target_frames(self.horizon)[:, -1] >= 0]
 
     def following_times(self, steps: int) -> pd.Index | None:
         """Return the times of ``steps`` frames after each row, row by row."""
-        groups, offsets = self.groups, (self.stride or 1) * np.arange(1, steps + 1)
-        parts = []
-        for rows in np.split(np.arange(len(self)), np.flatnonzero(np.diff(groups)) + 1):
-            run = groups[rows[0]]
-            timeline = self.record.runs[run].timeline
-            times = timeline and timeline.after(self.ends[rows] - self.record.starts[run], offsets)
-            if times is None:
-                return None
-            parts.append(times)
-        return parts[0].append(parts[1:]) if parts[1:] else parts[0]
+        return self.record.times_after(self.ends, (self.stride or 1) * np.arange(1, steps + 1))
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -190,7 +212,7 @@ def cut_windows(
             windows = windows[~record.lost[windows.frames()].any(1)]
         windows = windows.with_targets() if for_targets else windows
         if len(windows):
-            return windows
+            return replace(windows, family=Family(uuid.uuid4().hex, windows.ends))
     found = f"{longest} (n_samples={len(record)})"
     if len(edges) > 2 or record.lost.any():
         found = f"at most {longest} between its gaps, and {record.lost.sum()} lost (NaN) frames"
@@ -201,8 +223,13 @@ def cut_windows(
     )
 
 
-def as_windows(X: Any, channel_position: int | None = None) -> Windows:
-    """Return ``X``, or a bare (rows, length, *frame) array as ``Windows``."""
+def as_windows(
+    X: Any, channel_position: int | None = None, lags: list[str] | None = None
+) -> Windows:
+    """Return ``X``, or a bare (rows, length, *frame) array as ``Windows``.
+
+    The columns of a table are put in the order of ``lags``.
+    """
     if isinstance(X, Windows):
         if not len(X):
             raise ValueError("X holds 0 samples. Select at least one row.")
@@ -213,6 +240,9 @@ def as_windows(X: Any, channel_position: int | None = None) -> Windows:
         isinstance(X, xr.DataArray) and "time" in str(X.dims[:1]).lower()
     ):
         raise ValueError(f"X is a labelled record, and estimators take windows. {USE_WINDOWS}")
+    columns = [*map(str, X.columns)] if isinstance(X, pd.DataFrame) else None
+    if order := order_of(lags, columns, "columns", ("the model", "X")):
+        X, columns = X.iloc[:, order], lags
     rows = np.asanyarray(as_numeric(X, "X"))
     if rows.ndim < 2:
         raise ValueError(
@@ -234,4 +264,6 @@ def as_windows(X: Any, channel_position: int | None = None) -> Windows:
             f"Row {np.argmax(record.lost) // length} of X holds a frame that is mostly NaN. Drop "
             "that row, or use make_windows, which leaves out lost frames."
         )
-    return Windows(record, np.arange(length - 1, len(record), length), length, None, 1)
+    return Windows(
+        record, np.arange(length - 1, len(record), length), length, None, 1, lags=columns
+    )

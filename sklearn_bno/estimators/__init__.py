@@ -4,4 +4,4 @@ from ._dmd import DMDForecaster
 from ._fitted import Fitted, gather
 from ._forecast import forecast, forecast_interval
 from ._neural import BNORegressor, CNNForecaster
-from ._request import Request, for_each_run, unpack
+from ._request import Request, unpack

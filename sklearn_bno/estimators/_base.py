@@ -1,17 +1,28 @@
 """What the three estimators share: reading input, forecasting, scoring and saving."""
 
 import time
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._saved import SavedEstimator
-from ..data import Examples, Task, Windows, arrange, as_windows, read_examples
-from ..training import CALIBRATED_LEADS, ForecastNet
+from ..data import (
+    Examples,
+    Seen,
+    Task,
+    Windows,
+    arrange,
+    as_windows,
+    clear_of_left_out,
+    read_examples,
+)
+from ..survey import survey
+from ..training import CALIBRATED_LEADS, ForecastNet, own_settings
 from ._fitted import Fitted
 from ._upgrades import upgrade
 
@@ -20,6 +31,8 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
     """An estimator that holds a skorch net around one of the package's modules."""
 
     fitted_: Fitted
+    cycles: Any
+    trend: bool
 
     def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
         raise NotImplementedError
@@ -51,8 +64,18 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
         task = Task.of(windows, examples.horizon, form)
         if not len(examples):
             examples = self._without_targets(windows)
-        self.fitted_ = self._learn(examples, task, started)
+        examples = clear_of_left_out(windows, examples)
+        with own_settings(self._device(), gradients=True):
+            fitted = self._learn(examples, task, started)
+        if fitted.module.learns and windows.family is not None and examples.continuous:
+            fitted = replace(
+                fitted, seen=Seen(windows.family.mark, windows.ends, examples.frames())
+            )
+        self.fitted_ = fitted
         return self
+
+    def _survey(self, whole: Examples, head: Examples) -> dict[str, Any]:
+        return survey(whole, head, cycles=self.cycles, trend=self.trend)
 
     def _without_targets(self, windows: Windows) -> Examples:
         raise ValueError(
@@ -78,7 +101,7 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
         future = self.fitted_.forecast(windows, self.horizon_)
         return arrange(future, windows.record, self.fitted_.task.y_form)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the variance-weighted R² of the forecast, averaged over channels.
 
         Equal weights would let a few nearly constant cells decide the score. Values
@@ -90,6 +113,8 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
             Windows of the fitted length and stride.
         y : array-like, default=None
             As in ``fit``.
+        sample_weight : array-like of shape (rows,), default=None
+            The weight of each row of ``X``.
 
         Returns
         -------
@@ -103,11 +128,24 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
                 f"Too few snapshots: R² needs 2 or more windows with targets, and X has "
                 f"{len(examples)}. Score a longer record."
             )
-        return self.fitted_.score(windows, examples)
+        if sample_weight is not None:
+            sample_weight = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True)
+            if sample_weight.shape != (len(windows),):
+                raise ValueError(
+                    f"sample_weight has shape {sample_weight.shape}, and X has {len(windows)} "
+                    "windows. Give one weight for each window, not for each snapshot."
+                )
+            order = np.argsort(windows.ends, kind="stable")
+            sample_weight = sample_weight[order][
+                np.isin(windows.ends[order], examples.windows[:, -1])
+            ]
+        return self.fitted_.score(windows, examples, sample_weight)
 
     def _as_windows(self, X: Any) -> Windows:
         check_is_fitted(self)
-        windows = as_windows(X, self.fitted_.task.layout.channel_position)
+        windows = as_windows(X, self.fitted_.task.layout.channel_position, self.fitted_.task.lags)
+        if self.fitted_.seen is not None:
+            self.fitted_.seen.refuse_leak(windows)
         if windows.length != (length := self.n_features_in_):
             raise ValueError(
                 f"X has {windows.length} features, but {type(self).__name__} is expecting {length} "
@@ -129,6 +167,11 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
     def horizon_(self) -> int:
         """The number of frames that ``predict`` returns."""
         return self.fitted_.task.horizon
+
+    @property
+    def min_length_(self) -> int:
+        """The fewest frames that ``forecast`` starts from."""
+        return self.fitted_.fewest_frames
 
     @property
     def grid_(self) -> tuple[int, ...]:

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._params import AUTO, NONE, Rules, integer, number, one_of
-from ..data import Examples, Task, Windows, channel_statistics
+from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rules, integer, number, one_of
+from ..data import Examples, Task, Windows
 from ..nn import GlobalDMD
 from ..nn.koopman import GrowthBound
 from ..training import BASIS_FRAMES, Choice, Feed, ForecastNet, GlobalFit, assess
@@ -39,6 +39,12 @@ class DMDForecaster(BaseForecaster):
     max_growth : "auto", float or None, default="auto"
         How far a forecast may stray from the mean, in multiples of the farthest
         observed frame. ``"auto"`` allows 2, and more where DMD has proved exact.
+    cycles : "auto", period, list of periods or None, default="auto"
+        Cycles to follow by the record's times. ``"auto"`` takes the year and the day, where the
+        record has dates, covers them twice and is better foreseen with them. A period is
+        ``"year"``, ``"day"``, a duration such as ``"12.42h"``, or a number for a numeric time.
+    trend : bool, default=True
+        Whether to carry on a steady trend, where that pays on the end of the record.
 
     Attributes
     ----------
@@ -50,6 +56,8 @@ class DMDForecaster(BaseForecaster):
         The grid of the fitted windows.
     n_features_in_ : int
         The length of the fitted windows.
+    min_length_ : int
+        The fewest frames that ``forecast`` starts from.
     train_loss_, validation_loss_ : float
         The mean squared error of z-scores over the horizon, on the first 80% of the
         rows and on the last 20%.
@@ -69,6 +77,8 @@ class DMDForecaster(BaseForecaster):
         "anchor": [one_of("last", "first")],
         "scope": [one_of("window", "global")],
         "max_growth": [AUTO, number(0), NONE],
+        "cycles": CYCLES,
+        "trend": [BOOLEAN],
     }
 
     def __init__(
@@ -79,32 +89,39 @@ class DMDForecaster(BaseForecaster):
         anchor: str = "last",
         scope: str = "window",
         max_growth: float | str | None = "auto",
+        cycles: Any = "auto",
+        trend: bool = True,
     ) -> None:
         self.rank = rank
         self.delays = delays
         self.anchor = anchor
         self.scope = scope
         self.max_growth = max_growth
+        self.cycles = cycles
+        self.trend = trend
 
     def _without_targets(self, windows: Windows) -> Examples:
         if self.scope == "global":
             return super()._without_targets(windows)
         targets = np.full((len(windows), windows.horizon), -1)
-        return Examples(windows.record, windows.frames(), targets, windows.horizon, True)
+        return Examples(
+            windows.record, windows.frames(), targets, windows.horizon, True, windows.stride or 1
+        )
 
     def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
         bound = GrowthBound.of(self.max_growth)
-        settings: dict[str, Any] = channel_statistics(examples.record, examples.frames())
+        head, tail = examples.split(_TAIL)
+        settings: dict[str, Any] = {"traits": self._survey(examples, examples)}
         settings |= {"anchor": self.anchor, "bound": bound and tuple(bound)}
         if self.scope == "window":
             settings |= {"rank": int(self.rank), "delays": int(self.delays)}
         net = ForecastNet.around(MODULES[self.scope], settings, self._device())
-        module, (head, tail) = net.module_, examples.split(_TAIL)
-        feed = Feed(examples.record, module, net.device)
+        module = net.module_
+        feed = Feed(examples.record, module, net.device, examples.stride)
         if not isinstance(module, GlobalDMD):
             return Fitted(task, net, *assess(feed, head, tail))
 
-        feed.keep(examples.frames())
+        feed.keep(examples)
         choice = Choice(int(self.rank), int(self.delays), ridge=0.0)
 
         def basis_of(part: Examples) -> GlobalFit:

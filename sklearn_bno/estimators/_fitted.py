@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from .._memory import require_memory
-from ..data import Examples, Task, Windows, variance_weighted_r2
+from ..data import Examples, Record, Seen, Task, Windows, variance_weighted_r2
 from ..nn import (
     Forecaster,
     GlobalDMD,
+    GridBNO,
     GridNetwork,
     PaperNetwork,
     WindowDMD,
@@ -26,6 +27,7 @@ MODULES: dict[str, type[Forecaster]] = {
     "window": WindowDMD,
     "global": GlobalDMD,
     "grid": GridNetwork,
+    "grid bno": GridBNO,
     "paper": PaperNetwork,
 }
 
@@ -41,12 +43,15 @@ class Fitted:
     losses : dict of float
         Those of ``gap_report``.
     bands : Bands or None
+    seen : Seen or None
+        What it learned from, while it is in the process that fitted it.
     """
 
     task: Task
     net: ForecastNet
     losses: dict[str, float]
     bands: Bands | None
+    seen: Seen | None = None
 
     @classmethod
     def from_plain(cls, state: dict[str, Any], device: torch.device) -> Self:
@@ -74,52 +79,71 @@ class Fitted:
         """The torch module."""
         return self.net.module_
 
+    @property
+    def fewest_frames(self) -> int:
+        """The shortest window that it forecasts from."""
+        return self.module.fewest_frames(self.task.length)
+
     def feed(self, windows: Windows, examples: Examples | None = None) -> Feed:
         """Check that windows pose the task; return their frames, or those of their examples."""
-        if windows.length != self.task.length:
+        if not self.fewest_frames <= windows.length <= self.task.length:
             raise ValueError(
-                f"The model reads windows of {self.task.length} frames, and X has "
-                f"{windows.length}. Cut them with length={self.task.length}."
+                f"The model reads windows of {self.fewest_frames} to {self.task.length} frames, "
+                f"and X has {windows.length}. Cut them with length={self.task.length}."
             )
         alignment, fitted = self.task.align(Task.of(windows)), self.task.layout.grid
-        grid = alignment.apply(windows.record.live[None]).shape[2:]
+        grid, traits = alignment.grid_of(windows.record.layout), self.module.traits
         if grid != fitted and not self.module.any_grid:
             raise ValueError(
                 f'scope="global" learned its modes on the grid {fitted}, and X has {grid}. '
                 'Put X on the fitted grid, or use scope="window", which takes any.'
             )
+        own = traits.scale if traits.limits is None else traits.limits[0]
+        if any(size not in (1, given) for size, given in zip(own.shape[1:], grid, strict=True)):
+            raise ValueError(
+                f"The model treats the entries along an axis of {fitted} as separate variables, "
+                f"and X has the grid {grid}. Give it the same entries."
+            )
         record = windows.record if examples is None else examples.record
-        return Feed(record, self.module, self.net.device, alignment)
+        return Feed(record, self.module, self.net.device, self.task.stride or 1, alignment)
 
     def forecast(self, windows: Windows, steps: int) -> np.ndarray:
         """Return (rows, steps, channels, *grid) forecasts, with NaN in dead cells."""
         return gather(windows, steps, self.feed(windows).forecasts(windows.frames(), steps))
 
-    def half_width(self, windows: Windows, steps: int, coverage: float) -> np.ndarray:
-        """Return the (rows or 1, steps, channels, *grid) half-widths of forecast bands."""
-        alignment, fitted = self.task.align(Task.of(windows)), self.task.layout.grid
-        leads = 0 if self.bands is None else len(self.bands.rms)
-        if self.bands is None or steps > leads:
-            raise ValueError(
-                f"Bands are calibrated for {leads} leads, and n_steps={steps}. Ask for fewer, or "
-                "fit again with that horizon, on a record whose validation tail is longer than it."
-            )
-        grid = alignment.apply(windows.record.live[None]).shape[2:]
-        if grid != fitted:
-            raise ValueError(
-                f"Bands are calibrated on the grid {fitted}, and X has {grid}. Fit on that grid; "
-                "train_pool keeps the training as cheap."
-            )
-        scale = np.reshape(self.module.scale, (-1, *[1] * len(grid)))
-        return alignment.undo(self.bands.half_width(steps, coverage) * scale)[None]
+    def as_given(self, values: np.ndarray, windows: Windows) -> np.ndarray:
+        """Return a trait as (channels, *grid) values, in the order of some windows."""
+        alignment, layout = self.task.align(Task.of(windows)), windows.record.layout
+        shape = (layout.n_channels, *alignment.grid_of(layout))
+        return alignment.undo(np.broadcast_to(values, (1, *shape)))[0]
 
-    def score(self, windows: Windows, examples: Examples) -> float:
+    def score(
+        self, windows: Windows, examples: Examples, sample_weight: np.ndarray | None
+    ) -> float:
         """Return R² over the examples that were read from some windows."""
-        targets = examples.targets[:, : examples.horizon]
+        record, targets = examples.record, examples.targets[:, : examples.horizon]
         forecasts = self.feed(windows, examples).forecasts(examples.windows, examples.horizon)
+        scale, sizes = self.as_given(self.module.scale, windows), record.layout.weights()
+        weights = (scale.min() / scale) ** 2 * (1 if sizes is None else sizes)
+        if windows.origin is not None and examples.continuous:
+            nodes, back = Record(windows.origin.runs), windows.origin.back
+            ends, gridded = examples.windows[:, -1], record
+            forecasts = (
+                (
+                    rows,
+                    back(future - gridded.filled(ends[rows])[:, None])
+                    + nodes.filled(ends[rows])[:, None],
+                )
+                for rows, future in forecasts
+            )
+            record, weights = nodes, np.ones(nodes.layout.shape)
+        shares = np.ones(len(examples)) if sample_weight is None else sample_weight
         return variance_weighted_r2(
-            (examples.record.read(targets[rows].ravel()).reshape(future.shape), future)
-            for rows, future in forecasts
+            (
+                (record.read(targets[rows].ravel()).reshape(future.shape), future, shares[rows])
+                for rows, future in forecasts
+            ),
+            weights,
         )
 
 

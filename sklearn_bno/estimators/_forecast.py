@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin
-from sklearn.preprocessing import FunctionTransformer
 
 from .._params import check_params, integer, number
+from ..data import Windows, map_runs
 from ..training import MAX_COVERAGE
-from ._request import Request, for_each_run
+from ._interval import TRIAL_FRAMES, band
+from ._request import Request
 
 
 def forecast(model: Any, X: Any, n_steps: int) -> Any:
@@ -45,9 +45,10 @@ def forecast(model: Any, X: Any, n_steps: int) -> Any:
 
     def roll(run: Any) -> Any:
         request = Request(model, run)
-        return request.finish(request.fitted.forecast(request.windows, int(n_steps)))
+        rows = request.start()
+        return request.finish(rows, request.fitted.forecast(rows, int(n_steps)))
 
-    return for_each_run(X, roll)
+    return map_runs(X, roll)
 
 
 def forecast_interval(
@@ -56,7 +57,8 @@ def forecast_interval(
     """Return a band around the forecast, for each cell and lead.
 
     The band is calibrated in ``fit``, on rollouts from the held-out tail of the record:
-    it is each cell's RMS error there, times the quantile of the errors so scaled.
+    it is each cell's RMS error there, times the quantile of the errors so scaled. It
+    widens where the model forecasts the last frames of ``X`` worse than it did the tail.
 
     Parameters
     ----------
@@ -87,24 +89,31 @@ def forecast_interval(
     rules = {"n_steps": [integer()], "coverage": [number(0, MAX_COVERAGE + 1e-9)]}
     check_params("forecast_interval", rules, n_steps=n_steps, coverage=coverage)
 
-    def band(run: Any) -> tuple[Any, Any]:
-        request = Request(model, run)
-        for step, _ in request.to_invert:
-            if not isinstance(step, OneToOneFeatureMixin | FunctionTransformer):
-                raise ValueError(
-                    f"{type(step).__name__} mixes cells, so the ends of a band cannot be taken "
-                    "back through it. Apply it before the pipeline."
-                )
-        width = request.fitted.half_width(request.windows, int(n_steps), coverage)
-        future = request.fitted.forecast(request.windows, int(n_steps))
-        low, high = (
-            request.finish((future + sign * width).astype(future.dtype)) for sign in (-1, 1)
-        )
+    def ends(run: Any) -> tuple[Any, Any]:
+        request = Request(model, run, TRIAL_FRAMES)
+        rows = request.start()
+        low, high = band(request.fitted, rows, int(n_steps), coverage)
+        _require_cellwise(request, rows, low, high)
+        low, high = request.finish(rows, low), request.finish(rows, high)
         return np.minimum(low, high), np.maximum(low, high)
 
-    bands = for_each_run(X, band)
-    return (
-        bands
-        if isinstance(bands, tuple)
-        else ([low for low, _ in bands], [high for _, high in bands])
-    )
+    return map_runs(X, ends)
+
+
+def _require_cellwise(request: Request, rows: Windows, low: np.ndarray, high: np.ndarray) -> None:
+    """Refuse steps that mix cells: a patchwork of a band's ends must come back as one."""
+    if not request.inverted:
+        return
+    patches = np.random.default_rng(0).random(low.shape) < 0.5
+    low, high, mixed = (request.restore(rows, v) for v in (low, high, np.where(patches, low, high)))
+    if mixed.shape != patches.shape or not np.allclose(
+        (mixed - np.where(patches, low, high)) / (np.nanmean(np.abs(high - low)) or 1),
+        0 * mixed,
+        atol=1e-3,
+        equal_nan=True,
+    ):
+        names = " or ".join(type(step).__name__ for step, _ in request.inverted)
+        raise ValueError(
+            f"{names} mixes cells, so the ends of a band cannot be taken back through it. Apply "
+            "it before the pipeline."
+        )

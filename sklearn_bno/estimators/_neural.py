@@ -13,8 +13,8 @@ import torch
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._params import AUTO, BOOLEAN, NONE, Rule, Rules, integer, number, one_of, sequence_of
-from ..data import Examples, Task, channel_statistics
+from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rule, Rules, integer, number, one_of, sequence_of
+from ..data import Examples, Task
 from ..nn import CorrectorFactory, set_tensors, tensors_of
 from ..training import (
     Architecture,
@@ -23,6 +23,7 @@ from ..training import (
     Options,
     PaperArchitecture,
     Resume,
+    choose_device,
     train,
 )
 from ._base import BaseForecaster
@@ -37,8 +38,8 @@ _ARCHITECTURES: dict[str, type[Architecture]] = {
 
 _SHARED_PARAMETERS = """\
 n_layers : int, default=1
-    The number of layers. Each refines the forecast of the one before, at about the
-    same cost again.
+    The number of layers, up to 64. Each refines the forecast of the one before, at about
+    the same cost again.
 kernel_size : "auto" or odd int, default="auto"
     The width of the convolutions: by default 3 on the grid, and the paper's 5.
 architecture : {"grid", "paper"}, default="grid"
@@ -56,6 +57,12 @@ train_pool : int, default=1
 periodic : "auto", bool or sequence of bool, default="auto"
     Whether the ``"grid"`` convolutions wrap around, along every grid axis or along each.
     ``"auto"`` wraps an axis whose two ends move together like neighbouring cells.
+cycles : "auto", period, list of periods or None, default="auto"
+    Cycles to follow by the record's times. ``"auto"`` takes the year and the day, where the
+    record has dates, covers them twice and is better foreseen with them. A period is ``"year"``,
+    ``"day"``, a duration such as ``"12.42h"``, or a number for a numeric time.
+trend : bool, default=True
+    Whether to carry on a steady trend, where that pays on the end of the record.
 max_epochs : "auto" or int, default="auto"
     Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
     after 16,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
@@ -98,6 +105,8 @@ grid_ : tuple of int
     The grid of the fitted windows.
 n_features_in_ : int
     The length of the fitted windows.
+min_length_ : int
+    The fewest frames that ``forecast`` starts from.
 train_loss_, validation_loss_ : float
     The kept weights' mean squared error of z-scores over the horizon, on up to 64
     training rows and 64 rows of the tail."""
@@ -119,16 +128,18 @@ class NeuralForecaster(BaseForecaster):
 
     _rules: ClassVar[Rules] = {
         "rank": [integer()],
-        "n_layers": [integer()],
+        "n_layers": [integer(1, 64)],
         "kernel_size": [
             AUTO,
-            Rule("a positive odd integer", lambda v: integer().accepts(v) and v % 2 == 1),
+            Rule("an odd integer from 1 to 31", lambda v: integer(1, 31).accepts(v) and v % 2 == 1),
         ],
         "architecture": [one_of("grid", "paper")],
         "corrector": [Rule("a function or class that builds a module", _is_factory), NONE],
         "share_weights": [BOOLEAN],
         "train_pool": [integer()],
         "periodic": [AUTO, BOOLEAN, sequence_of(BOOLEAN)],
+        "cycles": CYCLES,
+        "trend": [BOOLEAN],
         "max_epochs": [AUTO, integer()],
         "max_time": [number(0), NONE],
         "batch_size": [AUTO, integer()],
@@ -159,6 +170,8 @@ class NeuralForecaster(BaseForecaster):
         share_weights: bool = False,
         train_pool: int = 1,
         periodic: Any = "auto",
+        cycles: Any = "auto",
+        trend: bool = True,
         max_epochs: int | str = "auto",
         max_time: float | None = None,
         batch_size: int | str = "auto",
@@ -178,6 +191,8 @@ class NeuralForecaster(BaseForecaster):
         self.share_weights = share_weights
         self.train_pool = train_pool
         self.periodic = periodic
+        self.cycles = cycles
+        self.trend = trend
         self.max_epochs = max_epochs
         self.max_time = max_time
         self.batch_size = batch_size
@@ -201,12 +216,7 @@ class NeuralForecaster(BaseForecaster):
         return pd.DataFrame(self.net_.epoch_rows()).set_index("epoch")
 
     def _device(self) -> torch.device:
-        if self.device == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        device = torch.device(self.device)
-        if not torch.get_device_module(device).is_available():
-            raise ValueError(f"device={self.device!r} is not available here. Use 'auto' or 'cpu'.")
-        return device
+        return choose_device(self.device)
 
     def _options(self) -> Options:
         params = self.get_params(deep=False)
@@ -217,7 +227,7 @@ class NeuralForecaster(BaseForecaster):
     def _continued(self, asked: dict[str, Any], task: Task) -> Fitted:
         """Return a copy of the fitted model, which must be what the options ask for."""
         state = self.fitted_.plain()
-        was = state["settings"] | {"architecture": state["module"]}
+        was = state["settings"] | {"architecture": state["module"].split()[0]}
         changed = [
             f"{name} from {was.get(name)} to {value}"
             for name, value in (asked | {"architecture": self.architecture}).items()
@@ -237,7 +247,7 @@ class NeuralForecaster(BaseForecaster):
         fresh = not (self.warm_start and self.__sklearn_is_fitted__())
         if fresh:
             settings = architecture.settings(task)
-            settings |= channel_statistics(examples.record, architecture.split.head.frames())
+            settings["traits"] = self._survey(*architecture.split[:2])
             net = ForecastNet.around(architecture.module, settings, self._device())
         else:
             net = self._continued(architecture.asked(task), task).net
@@ -259,7 +269,7 @@ class NeuralForecaster(BaseForecaster):
         """Return a fitted estimator of the other kind, with this one's convolutions."""
         check_is_fitted(self)
         state = self.fitted_.plain()
-        if state["module"] == "grid" and state["settings"]["n_layers"] > 1:
+        if state["module"] != "paper" and state["settings"]["n_layers"] > 1:
             raise ValueError(
                 "With architecture=\"grid\", a BNO's later layers have inputs that a CNN's lack. "
                 'Transfer the weights of a model with n_layers=1, or with architecture="paper".'
@@ -267,8 +277,9 @@ class NeuralForecaster(BaseForecaster):
         params = self.get_params(deep=False) | {"rank": rank}
         other = kind(**{name: params[name] for name in kind._get_param_names()})
         other._check_params()
+        name = "paper" if state["module"] == "paper" else "grid bno" if rank else "grid"
         settings = state["settings"] | {"rank": rank and int(rank)}
-        net = ForecastNet.around(MODULES[state["module"]], settings, self._device())
+        net = ForecastNet.around(MODULES[name], settings, self._device())
         set_tensors(
             net.module_.get_submodule("stack"),
             tensors_of(self.fitted_.module.get_submodule("stack")),
@@ -357,6 +368,8 @@ class BNORegressor(NeuralForecaster):
         share_weights: bool = False,
         train_pool: int = 1,
         periodic: Any = "auto",
+        cycles: Any = "auto",
+        trend: bool = True,
         max_epochs: int | str = "auto",
         max_time: float | None = None,
         batch_size: int | str = "auto",

@@ -1,6 +1,9 @@
 """Taking a record through a fitted model's transformers, and its forecast back."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,16 +14,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data import (
     Labelled,
+    Record,
     Run,
     Timeline,
     Windows,
     as_windows,
-    is_list_of_runs,
     last_frames,
+    read_runs,
     times_of,
 )
-from ..preprocessing import PoolingTransformer, RecordTransformer, WindowTransformer
+from ..preprocessing import (
+    GridInterpolator,
+    PoolingTransformer,
+    RecordTransformer,
+    WindowTransformer,
+)
 from ._base import BaseForecaster
+
+# The share of a window that may be lost, and filled in by the model.
+_MOST_LOST = 0.25
 
 
 def unpack(model: Any) -> tuple[list[Any], BaseForecaster]:
@@ -47,77 +59,165 @@ def unpack(model: Any) -> tuple[list[Any], BaseForecaster]:
 
 
 class Request:
-    """A record or windows, taken through a model's transformers, and the way back.
+    """One run or some windows, taken through a model's transformers, and the way back.
+
+    Parameters
+    ----------
+    model : estimator, Pipeline or search
+    X : snapshots, Windows or array of windows
+    earlier : int or None
+        How many frames before the last window will be needed. None reads the whole run.
 
     Attributes
     ----------
     fitted : Fitted
+    by_row : bool
+        Whether ``X`` was windows.
     windows : Windows
-        The rows to forecast from: for snapshots, the one that ends them.
+        Those, or else the row that ends the run, which may not be intact.
     """
 
-    def __init__(self, model: Any, X: Any) -> None:
-        transformers, estimator = unpack(model)
+    def __init__(self, model: Any, X: Any, earlier: int | None = 0) -> None:
+        self._steps, estimator = unpack(model)
         self.fitted, task = estimator.fitted_, estimator.fitted_.task
-        self.to_invert: list[tuple[Any, Any]] = []
-        self._by_row = isinstance(X, Windows) or (
-            not (transformers or isinstance(X, Labelled))
-            and np.ndim(X) == len(task.layout.frame) + 2
-        )
-        times = None if self._by_row else times_of(X)
-        timeline = None if times is None else Timeline(times)
+        X = self._as_rows(X)
+        self.by_row = isinstance(X, Windows)
+        times, units = times_of(X)
+        self._timeline = None if times is None else Timeline(times, units)
         # Any other step may work on the whole record, as a running mean does.
-        by_frame = (RecordTransformer, OneToOneFeatureMixin)
-        if not self._by_row and all(isinstance(step, by_frame) for step in transformers):
-            X = last_frames(X, (task.length - 1) * (task.stride or 1) + 1)
-        for step in transformers:
-            if isinstance(step, WindowTransformer) and not isinstance(X, Windows):
-                X = step.cut(_on_timeline(step.read(X), timeline))
+        by_frame = all(isinstance(s, RecordTransformer | OneToOneFeatureMixin) for s in self._steps)
+        if self.by_row or earlier is None or not by_frame:
+            self._transform(X)
+            return
+        count = (task.length + earlier - 1) * (task.stride or 1) + 1
+        self._transform(last_frames(X, count))
+        if self.windows.record.lost.any():
+            self._transform(last_frames(X, 3 * count))
+
+    def _as_rows(self, X: Any) -> Any:
+        """Return an array with one axis more than the fitted snapshots as ``Windows``."""
+        task = self.fitted.task
+        if isinstance(X, Labelled | Windows) or np.ndim(X) != len(task.layout.frame) + 2:
+            return X
+        ours = all(isinstance(step, PoolingTransformer | WindowTransformer) for step in self._steps)
+        return as_windows(X, task.layout.channel_position) if ours else X
+
+    def _transform(self, X: Any) -> None:
+        task = self.fitted.task
+        #: The steps to undo, each with what it was given.
+        self.inverted: list[tuple[Any, Any]] = []
+        for step in self._steps:
+            if isinstance(step, WindowTransformer):
+                if not isinstance(X, Windows):
+                    X = self._last_row(step.read(X))
+                elif self.by_row:
+                    X = step.transform(X) if X.length > task.length else X
                 continue
-            if not isinstance(step, PoolingTransformer | WindowTransformer):
+            if isinstance(step, PoolingTransformer):
+                self.inverted = [
+                    (s, _guarded(s, step.transform, seen)) for s, seen in self.inverted
+                ]
+            else:
                 _require_inverse(step)
-                self.to_invert.append((step, X))
+                self.inverted.append((step, X))
             X = step.transform(X)
-        if self._by_row:
-            self.windows = as_windows(X, task.layout.channel_position)
-        else:
-            self.windows = _last_window(
-                X if isinstance(X, Windows) else task.cut(_on_timeline(task.read(X), timeline))
+        self.windows: Windows = X if isinstance(X, Windows) else self._last_row(task.read(X))
+
+    def _last_row(self, runs: list[Run]) -> Windows:
+        task, [run] = self.fitted.task, runs
+        # The times of the whole say how they go on, and a step may have dropped them.
+        if self._timeline is not None and len(run) <= len(self._timeline.times):
+            run.timeline = self._timeline.last(len(run))
+        return Windows(
+            Record(runs), np.array([len(run) - 1]), task.length, task.stride or 1, task.horizon
+        )
+
+    def mended(self, rows: Windows) -> Windows:
+        """Return rows whose lost frames hold the model's forecast from the frames before them."""
+        frames = rows.frames()
+        lost = rows.record.lost[frames.clip(0)] & (frames >= 0)
+        few = lost.sum(1) <= max(1, _MOST_LOST * rows.length)
+        for frame in np.unique(frames[few][lost[few]]):
+            before = replace(rows, ends=np.array([frame - (rows.stride or 1)]))
+            joined = (
+                before.ends[0] >= 0 and len(set(rows.record.segments[[before.ends[0], frame]])) == 1
             )
+            if joined and (length := int(before.intact_lengths()[0])) >= self.fitted.fewest_frames:
+                guess = self.fitted.forecast(replace(before, length=length), 1)[0, 0]
+                rows = replace(rows, record=rows.record.patched(int(frame), guess))
+        return rows
 
-    def finish(self, future: np.ndarray) -> Any:
-        """Return (rows, steps, channels, *grid) values as the user holds their record."""
-        run, steps = self.windows.record.runs[0], future.shape[1]
-        values = run.layout.to_outer(future if self._by_row else future[0])
-        times = self.windows.following_times(steps) if run.labels else None
-        result = run.label(values, times)
-        for step, before in reversed(self.to_invert):
-            result = self._invert(step, result, before, steps)
-        return result
-
-    def _invert(self, step: Any, values: Any, before: Any, steps: int) -> Any:
-        try:
-            restored = step.inverse_transform(values)
-        except ValueError as error:
+    def start(self) -> Windows:
+        """Return the given windows, or as much of the run's last window as is intact."""
+        if self.by_row:
+            return self.windows
+        row = self.mended(self.windows)
+        length, fewest = int(row.intact_lengths()[0]), self.fitted.fewest_frames
+        if length < fewest:
             raise ValueError(
-                f"{type(step).__name__} could not be inverted on the forecast. Put it after any "
-                "pooling and before the WindowTransformer, and forecast from snapshots."
-            ) from error
-        if self._by_row or not isinstance(before, Labelled):
-            return restored
-        # The step may have dropped or replaced the labels.
-        run = Run(before)
-        if isinstance(restored, Labelled):
-            plain = Run(restored)
-            restored = plain.layout.to_outer(plain.read(np.arange(steps)))
-        return run.label(restored, self.windows.following_times(steps))
+                f"Too few snapshots: this model starts from {fewest} or more frames at stride "
+                f"{row.stride}, and the record ends with {length} that have no gap in time and no "
+                "stretch of lost (NaN) frames. Give more, or cut the record before the gap."
+            )
+        return replace(row, length=length)
+
+    @functools.cached_property
+    def _runs(self) -> list[Run]:
+        """What each inverted step was given, and last what the estimator is given."""
+        runs = [self.windows.record.runs[0]]
+        for step, seen in reversed(self.inverted):
+            if isinstance(step, GridInterpolator):
+                runs.insert(0, step.read(seen)[0])
+            else:
+                layout = runs[0].layout
+                runs.insert(
+                    0,
+                    read_runs(
+                        seen, fitted=(layout.channel_position, layout.channel_dim), thin=True
+                    )[0],
+                )
+        return runs
+
+    @property
+    def reference(self) -> Record:
+        """The record in the terms of a result: pooled, and otherwise as it was given."""
+        return Record(self._runs[:1]) if self.inverted else self.windows.record
+
+    def restore(self, rows: Windows, future: np.ndarray) -> np.ndarray:
+        """Take (rows, steps, channels, *grid) forecasts back through the inverted steps."""
+        if not self.inverted:
+            return future
+        steps, runs, results = future.shape[1], self._runs, []
+        for end, values in zip(rows.ends, future, strict=True):
+            times = replace(rows, ends=np.array([end])).following_times(steps)
+            for (step, _), (before, after) in reversed(
+                list(zip(self.inverted, pairwise(runs), strict=True))
+            ):
+                if isinstance(step, GridInterpolator):
+                    values = step.carry_back(values, before, end + len(before) - len(rows.record))
+                    continue
+                given = after.label(after.layout.to_outer(values), times)
+                values = _guarded(
+                    step, before.values_of, _guarded(step, step.inverse_transform, given)
+                )
+            results.append(values)
+        return np.stack(results)
+
+    def finish(self, rows: Windows, future: np.ndarray) -> Any:
+        """Return (rows, steps, channels, *grid) forecasts as the user holds their record."""
+        run, future = self._runs[0], self.restore(rows, future)
+        times = rows.following_times(future.shape[1]) if run.labels else None
+        return run.label(run.layout.to_outer(future if self.by_row else future[0]), times)
 
 
-def _on_timeline(runs: list[Run], timeline: Timeline | None) -> list[Run]:
-    """Give the end of a record the timeline of the whole, which a step may have dropped."""
-    if timeline is not None and len(runs[0]) <= len(timeline.times):
-        runs[0].timeline = timeline.last(len(runs[0]))
-    return runs
+def _guarded(step: Any, function: Callable[[Any], Any], values: Any) -> Any:
+    try:
+        return function(values)
+    except ValueError as error:
+        raise ValueError(
+            f"{type(step).__name__} could not be inverted on the forecast. Put it after any "
+            "pooling and before the WindowTransformer, and forecast from snapshots."
+        ) from error
 
 
 def _require_inverse(step: Any) -> None:
@@ -128,18 +228,3 @@ def _require_inverse(step: Any) -> None:
             f"The pipeline step {type(step).__name__} has no inverse_transform, so a forecast "
             "cannot be put in the units of X. Give it one, or apply it before the pipeline."
         )
-
-
-def _last_window(windows: Windows) -> Windows:
-    if windows.ends[-1] != len(windows.record) - 1:
-        raise ValueError(
-            f"A forecast starts from the record's last {windows.length} frames at stride "
-            f"{windows.stride}, and those hold a lost (NaN) frame or a gap in time. Cut the record "
-            "before it, or fill it."
-        )
-    return windows[-1:]
-
-
-def for_each_run(X: Any, function: Callable[[Any], Any]) -> Any:
-    """Apply a function to a record, or to each run of a list."""
-    return [function(run) for run in X] if is_list_of_runs(X) else function(X)

@@ -5,6 +5,8 @@ Every value here is the one that its format had. None may follow a later default
 
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 
@@ -36,16 +38,28 @@ def _grid_of_1(settings: State, arrays: State) -> None:
         "layer_growth": 2.0,
         "visible_mean": 3.0,
         "headroom": 1.5,
-        "error_growth": 1.5,
         "detail_backtest": 0.2,
         "detail_ridge": 0.5,
+        # These act only on statistics and alarms that are finite.
+        "span": 100.0,
+        "deepest": 6,
+        "full_doubt": 1.5,
+        "sharpness": 6.0,
     }
     for name in ("mean_flow", "activity", "reach", "seen", "fluctuation", "pace"):
         arrays[f"stack.statistics.{name}"] = arrays.pop(f"stack.{name}")
+    for name in ("drift", "energy"):
+        arrays[f"stack.statistics.{name}"] = np.full_like(arrays["stack.statistics.pace"], np.inf)
+    if settings["rank"]:
+        arrays["fusion.error_growth"] = np.full(1, 1.5, np.float32)
+        arrays["fusion.handover"] = np.array([np.inf, 0], np.float32)
+        arrays["fusion.alarms"] = np.full((2, 2), np.inf, np.float32)
 
 
 def _from_1(state: State) -> State:
     settings, arrays, bands = dict(state["settings"]), dict(state["arrays"]), state["bands"]
+    shape = (-1, *[1] * len(state["task"]["grid"]))
+    settings["traits"] = {name: np.reshape(settings.pop(name), shape) for name in ("mean", "scale")}
     if state["module"] == "grid":
         _grid_of_1(settings, arrays)
     elif state["module"] == "paper":
@@ -54,6 +68,7 @@ def _from_1(state: State) -> State:
         growth = settings.pop("max_growth")
         settings["bound"] = (2.0, 0.01) if growth == "auto" else growth and (growth, 0.0)
     return state | {
+        "module": "grid bno" if "fusion.shares" in arrays else state["module"],
         "task": _task_of_1(state["task"]),
         "settings": settings,
         "arrays": arrays,

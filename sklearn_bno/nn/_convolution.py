@@ -23,5 +23,6 @@ def convolution_precision(module: nn.Module, device: torch.device, axes: int = 2
     # torch 2.13's 3-D bfloat16 kernels for CPUs give NaN gradients, or crash, on thin grids.
     sound = axes == 2 or device.type != "cpu"
     if module.training and sound and is_fast_at_bfloat16(device):
-        return torch.autocast(device.type, torch.bfloat16)
+        # Inside any other autocast, a cache would keep the first step's weights for good.
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
     return contextlib.nullcontext()

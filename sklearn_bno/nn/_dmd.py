@@ -1,32 +1,41 @@
 """The two forecasters that are DMD alone."""
 
-from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
 from ._batch import Batch
 from ._forecaster import Forecaster
-from .koopman import GlobalKoopman, Koopman
+from .koopman import GlobalKoopman, Koopman, combine
 
 
 class WindowDMD(Forecaster):
     """Decomposes each window by itself, on any grid. It has nothing to learn."""
 
+    learns = False
+
     def __init__(
         self,
-        mean: Sequence[float],
-        scale: Sequence[float],
+        traits: dict[str, Any],
         rank: int,
         delays: int,
         anchor: str,
         bound: tuple[float, ...] | None,
     ) -> None:
-        super().__init__(mean, scale)
+        super().__init__(traits)
         self.koopman = Koopman(rank, delays=delays, anchor=anchor, max_growth=bound)
 
-    def forward(self, batch: Batch, steps: int) -> Tensor:
-        """Return (rows, steps, channels, *grid) forecasts."""
-        return self.koopman(batch.frames, batch.index, self.metric(batch), steps=steps)
+    def advance(self, batch: Batch, steps: int) -> Tensor:
+        """Continue windows that hold no cycles and no trend."""
+        products = self.koopman.gram(batch.frames, batch.index, self.metric(batch))
+        weights = self.koopman.weights(
+            products, steps, room=self.traits.room(steps, products.floor)
+        )
+        return combine(weights, batch.frames, batch.index, affine=self.koopman.affine)
+
+    def fewest_frames(self, length: int) -> int:
+        """Return the frames that its rank needs, or the fitted length if that is less."""
+        return min(length, self.koopman.rank + self.koopman.delays + 1)
 
 
 class GlobalDMD(Forecaster):
@@ -37,17 +46,21 @@ class GlobalDMD(Forecaster):
 
     def __init__(
         self,
-        mean: Sequence[float],
-        scale: Sequence[float],
+        traits: dict[str, Any],
         anchor: str,
         bound: tuple[float, ...] | None,
     ) -> None:
         # Textbook DMD is linear about zero, so its frames are scaled and not shifted.
-        super().__init__(mean if anchor == "last" else [0.0] * len(mean), scale)
+        super().__init__(traits if anchor == "last" else traits | {"mean": 0 * traits["mean"]})
         self.record_koopman = GlobalKoopman(anchor, bound)
 
-    def forward(self, batch: Batch, steps: int) -> Tensor:
-        """Return (rows, steps, channels, *grid) forecasts."""
+    def advance(self, batch: Batch, steps: int) -> Tensor:
+        """Continue windows that hold no cycles and no trend."""
         koopman = self.record_koopman
         windows = self.prepare(batch.windows(koopman.delays * koopman.affine), batch.live)
-        return self.to_units(koopman(windows, steps)).to(batch.frames.dtype)
+        future = koopman(windows, steps, batch.live, self.traits.room(steps, windows))
+        return self.to_units(future).to(batch.frames.dtype)
+
+    def fewest_frames(self, length: int) -> int:
+        """Return the frames in a state."""
+        return self.record_koopman.delays

@@ -1,12 +1,14 @@
 """The interface that every module of this package offers to an estimator."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ._batch import Batch
+from ._traits import Traits, like
 from .koopman import algebra_device
 
 
@@ -15,23 +17,37 @@ class Forecaster(nn.Module):
 
     Parameters
     ----------
-    mean, scale : sequence of float
-        Each channel's mean and deviation.
+    traits : dict
+        The fields of :class:`Traits`.
     """
 
     #: Working memory for one row, in frames. It sets the size of a batch.
     frames_per_row = 2
     #: Whether it forecasts on other grids than the fitted one.
     any_grid = True
+    #: Whether it learns from its rows, beyond their traits.
+    learns = True
 
-    def __init__(self, mean: Sequence[float], scale: Sequence[float]) -> None:
+    def __init__(self, traits: dict[str, Any]) -> None:
         super().__init__()
-        self.mean = tuple(mean)
-        self.scale = tuple(scale)
+        self.traits = Traits(**traits)
+        self.mean, self.scale = self.traits.mean, self.traits.scale
 
-    def forward(self, batch: Batch, steps: int) -> Tensor:
-        """Return (rows, steps, channels, *grid) forecasts."""
+    def fewest_frames(self, length: int) -> int:
+        """Return the shortest window that it forecasts from, given the fitted length."""
+        return length
+
+    def advance(self, batch: Batch, steps: int) -> Tensor:
+        """Continue windows that hold no cycles and no trend."""
         raise NotImplementedError
+
+    def forward(
+        self, batch: Batch, steps: int, advance: Callable[[Batch, int], Tensor] | None = None
+    ) -> Tensor:
+        """Return (rows, steps, channels, *grid) forecasts, or those of one part's ``advance``."""
+        anomalies, ahead = self.traits.anomalies(batch, steps)
+        future = (advance or self.advance)(anomalies, steps)
+        return self.traits.constrain(future if ahead is None else future + ahead, batch)
 
     def prepare(self, frames: Tensor, live: Tensor | None) -> Tensor:
         """Return (rows, time, channels, *grid) frames as the learned parts take them."""
@@ -39,20 +55,24 @@ class Forecaster(nn.Module):
 
     def standardise(self, frames: Tensor, live: Tensor | None) -> Tensor:
         """Return z-scores of (batch, time, channels, *grid) frames, 0 in dead cells."""
-        scores = (frames - per_channel(self.mean, frames)) / per_channel(self.scale, frames)
+        scores = (frames - like(self.mean, frames)) / like(self.scale, frames)
+        if self.traits.held is not None:
+            scores *= like(self.traits.held == 0, frames)
         return scores if live is None else scores * live
 
     def to_units(self, scores: Tensor) -> Tensor:
         """Undo :meth:`standardise`."""
-        return scores * per_channel(self.scale, scores) + per_channel(self.mean, scores)
+        return scores * like(self.scale, scores) + like(self.mean, scores)
 
     def metric(self, batch: Batch) -> Tensor | None:
         """Return the factor for each value of a frame that gives channels one scale."""
-        if len(self.scale) == 1:
+        if self.scale.size == 1:
             return None
-        factors = [min(self.scale) / scale for scale in self.scale]
-        metric = torch.tensor(factors, dtype=torch.float64, device=algebra_device(batch.frames))
-        return metric.repeat_interleave(math.prod(batch.shape[1:]))
+        factors = (
+            self.scale.min() / self.scale * (self.traits.held is None or self.traits.held == 0)
+        )
+        metric = np.broadcast_to(factors, batch.shape).ravel()
+        return torch.tensor(metric, dtype=torch.float64, device=algebra_device(batch.frames))
 
 
 class Stack(nn.Module):
@@ -91,8 +111,3 @@ def set_tensors(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
     for name, buffer in module.named_buffers():
         # Some buffers take their size and precision from the data.
         buffer.data = tensors[name].to(buffer.device, copy=True)
-
-
-def per_channel(values: Sequence[float], frames: Tensor) -> Tensor:
-    """Shape one value a channel to broadcast over (batch, time, channels, *grid)."""
-    return frames.new_tensor(values).view(-1, *[1] * (frames.ndim - 3))

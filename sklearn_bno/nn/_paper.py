@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -98,8 +99,7 @@ class PaperNetwork(Network):
 
     def __init__(
         self,
-        mean: Sequence[float],
-        scale: Sequence[float],
+        traits: dict[str, Any],
         grid: Sequence[int],
         length: int,
         horizon: int,
@@ -109,12 +109,12 @@ class PaperNetwork(Network):
         share_weights: bool,
         max_growth: float,
     ) -> None:
-        super().__init__(mean, scale)
+        super().__init__(traits)
         self.grid, self.reads = tuple(grid), length
         self.frames_per_row = 16 * FILTERS * length
         shift = min(horizon, length)
         self.stack = PaperStack(
-            len(mean), shift, rank, n_layers, kernel_size, share_weights, max_growth
+            len(self.mean), shift, rank, n_layers, kernel_size, share_weights, max_growth
         )
         self.stack.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -122,8 +122,8 @@ class PaperNetwork(Network):
         """Return (batch, time, channels, *grid) frames as training takes them."""
         return pool_onto(self.standardise(frames, live).float(), live, self.grid)
 
-    def forward(self, batch: Batch, steps: int) -> Tensor:
-        """Return (rows, steps, channels, *grid) forecasts."""
+    def advance(self, batch: Batch, steps: int) -> Tensor:
+        """Continue windows that hold no cycles and no trend."""
         live = batch.live
         window = self.standardise(batch.windows(), live).float()
         shift, future = self.stack.shift, []

@@ -1,13 +1,37 @@
-"""Repeating a stack's step."""
+"""Repeating a stack's step, within what the record has shown."""
 
 import torch
 from torch import Tensor
 
 from ._stack import GridStack
+from ._statistics import FlowStatistics
 
 
-def roll_out(stack: GridStack, windows: Tensor, steps: int) -> Tensor:
-    """Forecast any number of frames from prepared windows.
+class _Governor:
+    """Holds a rollout's running mean and energy to the most that a stationary record had."""
+
+    def __init__(self, flow: FlowStatistics, windows: Tensor, span: float) -> None:
+        self.flow, self.share = flow, 1 / span
+        strength = flow.cell_mean(flow.departure(windows).square()).mean(1)
+        # A run that is stronger than the record keeps its strength.
+        self.most_energy = torch.maximum(flow.energy, 1.2 * strength)
+        self.drift, self.energy = torch.zeros_like(windows[:, 0]), torch.ones_like(strength)
+
+    def __call__(self, frame: Tensor) -> Tensor:
+        flow, given = self.flow, self.flow.departure(frame)
+        power = flow.cell_mean(given.square())
+        spent = self.energy.lerp(power, self.share) > self.most_energy
+        departure = given * torch.where(spent, self.most_energy / power, 1.0).clamp(max=1).sqrt()
+        self.energy = self.energy.lerp(power, self.share).minimum(self.most_energy)
+        drift = self.drift.lerp(departure, self.share)
+        self.drift = drift * (flow.drift / flow.cell_mean(drift.square()).sqrt()).nan_to_num(
+            1
+        ).clamp(max=1)
+        return frame + (departure - given + (self.drift - drift) / self.share) * flow.fluctuation
+
+
+def roll_out(stack: GridStack, windows: Tensor, room: Tensor) -> Tensor:
+    """Forecast a frame for each entry of ``room``, which widens the bounds, from prepared windows.
 
     Each frame is the mean of the forecasts that up to ``leads`` earlier steps made
     of it, which cancels much of their error at no cost.
@@ -18,13 +42,16 @@ def roll_out(stack: GridStack, windows: Tensor, steps: int) -> Tensor:
     # Any cell may come to hold what the most active one has, but no more.
     reach = flow.reach.reshape(len(flow.reach), -1).amax(1).view_as(flow.fluctuation)
     limit, windows = stack.tuning.headroom * reach, windows * flow.seen
+    governor = _Governor(flow, recent, stack.tuning.span) if flow.energy.isfinite().all() else None
     pending: list[Tensor] = []
-    future = windows.new_empty(len(windows), steps, *windows.shape[2:])
-    for step in range(steps):
+    future = windows.new_empty(len(windows), len(room), *windows.shape[2:])
+    for step, factor in enumerate(room):
         pending = [stack.step(windows, fixed), *pending[: stack.leads - 1]]
         frame = torch.stack([guess[:, age] for age, guess in enumerate(pending)]).mean(0)
-        bound = (windows[:, -1] - flow.mean_flow).abs().maximum(limit)
+        bound = (windows[:, -1] - flow.mean_flow).abs().maximum(factor * limit)
         frame = frame.clamp(flow.mean_flow - bound, flow.mean_flow + bound)
+        if governor is not None and step >= stack.tuning.span / 10:
+            frame = governor(frame)
         future[:, step] = frame = torch.where(frozen, last, frame)
         windows = torch.cat([windows[:, 1:], (frame * flow.seen)[:, None]], 1)
     return future

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+_STATIONARY_DRIFT = 0.5
+_ENERGY_ROOM = 1.05
+
 
 class FlowStatistics(nn.Module):
     """Every buffer that comes from the data, in z-scores on the trained grid.
@@ -17,6 +20,9 @@ class FlowStatistics(nn.Module):
         The cells that held values.
     fluctuation, pace : Tensor of shape (channels, 1, ...)
         Each channel's RMS departure from the mean flow, and its RMS change in one step.
+    drift, energy : Tensor of shape (channels, 1, ...)
+        In fluctuations, the most that a running mean of the departure, and of its square, came
+        to. They are infinite unless the record is long and stationary.
     """
 
     mean_flow: Tensor
@@ -25,6 +31,8 @@ class FlowStatistics(nn.Module):
     seen: Tensor
     fluctuation: Tensor
     pace: Tensor
+    drift: Tensor
+    energy: Tensor
 
     def __init__(self, channels: int, grid: Sequence[int]) -> None:
         super().__init__()
@@ -33,14 +41,43 @@ class FlowStatistics(nn.Module):
         self.register_buffer("seen", torch.ones(channels, *grid, dtype=torch.bool))
         for name in ("fluctuation", "pace"):
             self.register_buffer(name, torch.ones(channels, *[1] * len(grid)))
+        for name in ("drift", "energy"):
+            self.register_buffer(name, torch.full_like(self.pace, torch.inf))
+
+    def cell_mean(self, fields: Tensor) -> Tensor:
+        """Average (..., channels, *grid) fields over the seen cells; the others hold 0."""
+        axes = self.seen.ndim - 1
+        total = fields.reshape(*fields.shape[: fields.ndim - axes], -1).sum(-1)
+        return (total / self.seen.reshape(len(self.seen), -1).sum(1).clamp(min=1))[
+            (..., *[None] * axes)
+        ]
+
+    def departure(self, frames: Tensor) -> Tensor:
+        """Return frames less the mean flow, in fluctuations."""
+        return (frames - self.mean_flow) * self.seen / self.fluctuation
+
+    def measure_wandering(self, frames: Tensor, span: float) -> None:
+        """Take ``drift`` and ``energy`` from consecutive frames, in running means of that span."""
+        drift, energy = torch.zeros_like(frames[0]), torch.ones_like(self.pace)
+        departures, drifts, energies = self.departure(frames), [], []
+        powers = self.cell_mean(departures.square())
+        for departure, power in zip(departures, powers, strict=True):
+            drift, energy = drift.lerp(departure, 1 / span), energy.lerp(power, 1 / span)
+            drifts.append(self.cell_mean(drift.square()))
+            energies.append(energy)
+        drift = torch.stack(drifts).amax(0).sqrt()
+        if drift.max() < _STATIONARY_DRIFT:
+            self.drift, self.energy = (
+                drift,
+                _ENERGY_ROOM * torch.stack(energies).amax(0).clamp(min=1),
+            )
 
     def measure(self, frames: Tensor, changes: Tensor, seen: Tensor) -> None:
         """Take the statistics from (count, channels, *grid) frames and one-step changes."""
 
         def size(squares: Tensor) -> Tensor:
-            cells = seen.reshape(len(seen), -1).sum(1).clamp(min=1)
-            sizes = (squares.reshape(len(seen), -1).sum(1) / cells).sqrt()
-            return torch.where(sizes > 0, sizes, 1.0).view_as(self.pace)
+            sizes = self.cell_mean(squares).sqrt()
+            return torch.where(sizes > 0, sizes, 1.0)
 
         low, high = frames.aminmax(dim=0)
         self.seen = seen

@@ -17,8 +17,14 @@ class Tuning(NamedTuple):
     visible_mean: float = 3.0
     #: How far a rollout may go beyond the record's largest departure from its mean.
     headroom: float = 1.5
-    #: Beyond the measured leads, DMD's error is taken to grow with this power of the lead.
-    error_growth: float = 1.5
+    #: The steps over which a rollout's mean and energy are held to those of the record.
+    span: float = 100.0
+    #: A backtest covers a third of the window, and this many frames at most.
+    deepest: int = 6
+    #: A branch is fully doubted once its backtest is this many times its alarm level.
+    full_doubt: float = 1.5
+    #: What it loses goes to all branches, by this power of their inverse backtests.
+    sharpness: float = 6.0
     #: With this backtest, DMD and analogy forecast unresolved detail equally well.
     detail_backtest: float = 0.2
     detail_ridge: float = 0.5

@@ -1,5 +1,6 @@
 """The pipeline step that puts a mesh or scattered points on a Cartesian grid."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -10,11 +11,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._params import CHANNEL_AXIS, NONE, Rule, Rules, integer, number, sequence_of
-from ..data import Run, is_list_of_runs
+from ..data import Axis, Labelled, Origin, Run, map_runs, note_origin, split_runs
 from ._stencils import Stencil, grid_points, to_grid, to_points
 from ._transformer import RecordTransformer
 
 _ARRAY = Rule("an array", lambda value: np.ndim(value) > 0)
+
+
+def _regridded(run: Run, stencil: Stencil, coords: dict[str, np.ndarray]) -> Any:
+    target = tuple(map(len, coords.values()))
+
+    def interpolate(values: np.ndarray) -> np.ndarray:
+        flat = stencil.apply(values.reshape(-1, math.prod(run.layout.grid)))
+        return flat.reshape(*values.shape[:2], *target)
+
+    labels = run.labels and run.labels.with_axes(run.grid_dims, coords)
+    return run.regridded(target, interpolate, labels).to_snapshots()
 
 
 class GridInterpolator(RecordTransformer):
@@ -96,8 +108,9 @@ class GridInterpolator(RecordTransformer):
 
         Parameters
         ----------
-        X : ignored
-            The weights depend on the points alone.
+        X : snapshots, default=None
+            The weights depend on the points alone. Any labels of the nodes are noted, so that
+            later records may hold them in another order.
         y : ignored
             Present for pipelines.
 
@@ -131,6 +144,12 @@ class GridInterpolator(RecordTransformer):
         self.axes_, self.mask_ = axes, mask.reshape(self.shape)
         self.n_features_in_ = len(points)
         self._stencils_ = tuple(forward), tuple(to_points(axes, ~mask, points))
+        nodes = (
+            None
+            if X is None or not isinstance(first := split_runs(X)[0], Labelled)
+            else self.read(first)[0]
+        )
+        self._nodes_ = None if nodes is None else nodes.layout.plain()["axes"][0]
         return self
 
     def transform(self, X: Any) -> Any:
@@ -149,7 +168,17 @@ class GridInterpolator(RecordTransformer):
         check_is_fitted(self)
         dims = self.dims or [f"axis_{axis}" for axis in range(len(self.axes_))]
         coords = dict(zip(dims, self.axes_, strict=True))
-        return self._map(X, (self.n_features_in_,), Stencil(*self._stencils_[0]), coords)
+
+        def interpolate(snapshots: Any) -> Any:
+            [run] = self.read(snapshots)
+            order = self._order(run)
+            stencil = Stencil(*self._stencils_[0])
+            stencil = stencil if order is None else stencil._replace(sources=order[stencil.sources])
+            gridded = _regridded(run, stencil, coords)
+            note_origin(gridded, Origin([run], functools.partial(self._back, order=order)))
+            return gridded
+
+        return map_runs(X, interpolate)
 
     def inverse_transform(self, X: Any) -> Any:
         """Take snapshots or a forecast from the grid back to the points.
@@ -166,31 +195,53 @@ class GridInterpolator(RecordTransformer):
         """
         check_is_fitted(self)
         coords = {"point": np.arange(self.n_features_in_)}
-        return self._map(X, self.mask_.shape, Stencil(*self._stencils_[1]), coords)
+        stencil = Stencil(*self._stencils_[1])
+        return map_runs(
+            X, lambda run: _regridded(self._read(run, self.mask_.shape), stencil, coords)
+        )
 
-    def _map(
-        self, X: Any, source: tuple[int, ...], stencil: Stencil, coords: dict[str, np.ndarray]
-    ) -> Any:
-        if is_list_of_runs(X):
-            return [self._map(run, source, stencil, coords) for run in X]
+    def read(
+        self, X: Any, channel_axis: int | str | None = None, *, thin: bool = False
+    ) -> list[Run]:
+        """Return one run of values at the points."""
+        return [self._read(X, (self.n_features_in_,))]
+
+    def carry_back(self, future: np.ndarray, run: Run, frame: int) -> np.ndarray:
+        """Return (steps, channels, *grid) values at the points, with the detail of one frame.
+
+        The grid cannot hold all that the points do, and most of what it drops is steady.
+        """
+        order, last = self._order(run), run.read(np.array([frame]))
+        placed = last if order is None else last[..., order]
+        gridded = Stencil(*self._stencils_[0]).apply(placed[0]).reshape(-1, *self.mask_.shape)
+        change = self._back(np.nan_to_num(future - gridded), order)
+        return np.where(np.isnan(last), self._back(np.nan_to_num(future), order), last + change)
+
+    def _back(self, values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+        """Interpolate (..., *grid) values to the points, in the order of a run."""
+        flat = Stencil(*self._stencils_[1]).apply(values.reshape(-1, self.mask_.size))
+        flat = flat if order is None else flat[:, np.argsort(order)]
+        return flat.reshape(*values.shape[: values.ndim - self.mask_.ndim], -1)
+
+    def _order(self, run: Run) -> np.ndarray | None:
+        """Return where each point stands in a run, if its labels say that this has changed."""
+        nodes = getattr(self, "_nodes_", None)
+        order = nodes and Axis(**nodes).order(run.layout.axes[0], ("the points", "X"))
+        return np.array(order) if order else None
+
+    def _read(self, X: Any, grid: tuple[int, ...]) -> Run:
         channel_axis = self.channel_axis
         if (
-            channel_axis is None and not isinstance(X, xr.Dataset) and np.ndim(X) == len(source) + 2
+            channel_axis is None and not isinstance(X, xr.Dataset) and np.ndim(X) == len(grid) + 2
         ) or (isinstance(channel_axis, int) and channel_axis > 1):
             channel_axis = -1
-        run, target = Run(X, channel_axis), tuple(map(len, coords.values()))
-        if run.layout.grid != source:
+        run = Run(X, channel_axis, thin=True)
+        if run.layout.grid != grid:
             raise ValueError(
-                f"Expected frames of shape {source}, got {run.layout.frame}. Put time first, "
-                "and any channels last or on channel_axis."
+                f"Expected frames of shape {grid}, got {run.layout.frame}. Put time first, and "
+                "any channels last or on channel_axis."
             )
-
-        def interpolate(values: np.ndarray) -> np.ndarray:
-            flat = stencil.apply(values.reshape(-1, math.prod(source)))
-            return flat.reshape(*values.shape[:2], *target)
-
-        labels = run.labels and run.labels.with_axes(run.grid_dims, coords)
-        return run.regridded(target, interpolate, labels).to_snapshots()
+        return run
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "mask_")

@@ -5,84 +5,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from .._grids import fill_from_neighbours, regrid
 from .._params import CHANNEL_AXIS, Rules, integer, plain, sequence_of
-from ..data import Labels, Layout, Record, Run, Windows, is_list_of_runs
+from ..data import Labels, Layout, Record, Resizer, Run, Windows, map_runs, named_axis
+from ._blocks import block_edges, block_means, pool_labels, refine_labels, upsample
 from ._transformer import RecordTransformer
 
 
-def _block_edges(size: int, factor: int) -> np.ndarray:
-    return np.append(np.arange(0, size, factor), size)
-
-
-def _block_sums(values: np.ndarray, factors: dict[int, int]) -> np.ndarray:
-    for axis, factor in factors.items():
-        moved = np.moveaxis(values, axis, 0)
-        sums = moved[::factor].copy("K")
-        for offset in range(1, min(factor, len(moved))):
-            part = moved[offset::factor]
-            sums[: len(part)] += part
-        values = np.moveaxis(sums, 0, axis)
-    return values
-
-
-def _block_means(values: np.ndarray, factors: dict[int, int]) -> np.ndarray:
-    """Average the values that are not NaN in each block."""
-    sums = _block_sums(values, factors)
-    if np.isfinite(sums).all():
-        shape = [size if axis in factors else 1 for axis, size in enumerate(values.shape)]
-        return sums / _block_sums(np.ones(shape, values.dtype), factors)
-    if np.isinf(values).any():
-        raise ValueError("The record contains infinity. Mark bad values as NaN before pooling.")
-    present = ~np.isnan(values)
-    counts = _block_sums(present.astype(values.dtype), factors)
-    return _block_sums(np.where(present, values, 0), factors) / np.where(counts, counts, np.nan)
-
-
-def _pool_labels(labels: np.ndarray, axis: int, *, factor: int) -> np.ndarray:
-    if labels.dtype.kind in "iuf":
-        return _block_means(labels.astype(np.float64), {axis: factor})
-    return labels.take(np.arange(0, labels.shape[axis], factor), axis)
-
-
-def _refine_labels(labels: np.ndarray, axis: int, *, edges: np.ndarray) -> np.ndarray:
-    """Place fine labels on the lines through neighbouring coarse ones."""
-    if labels.dtype.kind not in "iuf" or len(edges) < 3:
-        return np.repeat(labels, np.diff(edges), axis)
-    centres, fine = (edges[1:] + edges[:-1]) / 2, np.arange(edges[-1]) + 0.5
-    left = np.clip(np.searchsorted(centres, fine) - 1, 0, len(centres) - 2)
-    share = (fine - centres[left]) / np.diff(centres)[left]
-    moved = np.moveaxis(labels, axis, -1)
-    return np.moveaxis(moved[..., left] * (1 - share) + moved[..., left + 1] * share, -1, axis)
-
-
-def _relabel(run: Run, resizers: Sequence[Callable[..., np.ndarray]]) -> Labels | None:
-    if run.labels is None:
-        return None
-    return run.labels.regridded(dict(zip(run.grid_dims, resizers, strict=True)))
-
-
-def _upsample(values: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
-    dead = np.isnan(values)
-    if dead.any():
-        values = np.array(values, order="C")
-        fields = (-1, *values.shape[2:])
-        fill_from_neighbours(values.reshape(fields), dead.reshape(fields))
-    for axis, coarse in enumerate(edges, start=2):
-        if len(coarse) <= coarse[-1]:
-            values = regrid(values, coarse, np.arange(coarse[-1] + 1), axis)
-            dead = np.repeat(dead, np.diff(coarse), axis)
-    return np.where(dead, np.nan, values)
+def _relabel(run: Run, resizers: Sequence[Resizer]) -> Labels | None:
+    return run.labels and run.labels.regridded(dict(zip(run.grid_dims, resizers, strict=True)))
 
 
 class PoolingTransformer(RecordTransformer):
     """Average blocks of cells, in snapshots or :class:`Windows`.
 
-    A bare array is always read as snapshots. Where ``factor`` does not divide an axis,
+    Where ``factor`` does not divide an axis,
     the last block is smaller, so that no cell is lost. A block averages the cells that
-    hold a value, and is NaN if none does. Labels are kept, with averaged coordinates.
+    hold a value, by their size where coordinates tell it, and is NaN if none does.
+    Labels are kept, with averaged coordinates.
 
     Parameters
     ----------
@@ -157,7 +96,7 @@ class PoolingTransformer(RecordTransformer):
         snapshots or Windows
             The same kind of object, on the coarser grid.
         """
-        return self._map_runs(X, self._pool)
+        return self._map_runs(self._rows_or_snapshots(X), self._pool)
 
     def inverse_transform(self, X: Any) -> Any:
         """Upsample smoothly, so that pooling the result gives ``X`` back.
@@ -197,8 +136,8 @@ class PoolingTransformer(RecordTransformer):
         if isinstance(X, Windows):
             self._check_channel_axis(X)
             return replace(X, record=Record([function(run) for run in X.record.runs]))
-        results = [function(run).to_snapshots() for run in self.read(X, thin=thin)]
-        return results if is_list_of_runs(X) else results[0]
+        axis = named_axis(X, self.channel_axis)
+        return map_runs(X, lambda run: function(self.read(run, axis, thin=thin)[0]).to_snapshots())
 
     def _pool(self, run: Run) -> Run:
         factors = self._factors(run.layout)
@@ -206,8 +145,10 @@ class PoolingTransformer(RecordTransformer):
             tuple(
                 -(-size // factor) for size, factor in zip(run.layout.grid, factors, strict=True)
             ),
-            functools.partial(_block_means, factors=dict(enumerate(factors, start=2))),
-            _relabel(run, [functools.partial(_pool_labels, factor=factor) for factor in factors]),
+            functools.partial(
+                block_means, sizes=run.layout.weights(), factors=dict(enumerate(factors, start=2))
+            ),
+            _relabel(run, [functools.partial(pool_labels, factor=factor) for factor in factors]),
         )
 
     def _refine(self, run: Run) -> Run:
@@ -219,9 +160,9 @@ class PoolingTransformer(RecordTransformer):
             fine = tuple(
                 size * factor for size, factor in zip(run.layout.grid, factors, strict=True)
             )
-        edges = [_block_edges(size, factor) for size, factor in zip(fine, factors, strict=True)]
+        edges = [block_edges(size, factor) for size, factor in zip(fine, factors, strict=True)]
         return run.regridded(
             fine,
-            functools.partial(_upsample, edges=edges),
-            _relabel(run, [functools.partial(_refine_labels, edges=along) for along in edges]),
+            functools.partial(upsample, edges=edges),
+            _relabel(run, [functools.partial(refine_labels, edges=along) for along in edges]),
         )

@@ -1,12 +1,13 @@
 """What the transformers of records share."""
 
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from .._saved import SavedEstimator
-from ..data import Layout, Run, Windows, read_runs
+from ..data import Layout, Run, Windows, as_windows, read_runs
 
 
 class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -23,12 +24,36 @@ class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=
             self.n_features_in_ = layout.frame[0] if layout.frame else 1
         # A pipeline that was fitted on Windows must still read snapshots, to forecast.
         self._channels_ = layout.channel_position, layout.channel_dim
+        self._frame_ndim_ = len(layout.frame)
         return layout
 
-    def read(self, X: Any, *, thin: bool = False) -> list[Run]:
+    def read(
+        self, X: Any, channel_axis: int | str | None = None, *, thin: bool = False
+    ) -> list[Run]:
         """Return the runs of some snapshots, with their channels where ``fit`` found them."""
         fitted = getattr(self, "_channels_", (None, None))
-        return read_runs(X, self.channel_axis, fitted=fitted, thin=thin)
+        return read_runs(X, channel_axis or self.channel_axis, fitted=fitted, thin=thin)
+
+    def _rows_or_snapshots(self, X: Any) -> Any:
+        """Return an array with one axis more than the fitted snapshots as ``Windows``."""
+        if isinstance(X, np.ndarray) and X.ndim - 2 == getattr(self, "_frame_ndim_", None):
+            return as_windows(X, self._channels_[0])
+        return X
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Change nothing: a result is always of the kind that its input was.
+
+        Parameters
+        ----------
+        transform : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        return self
 
     def _check_channel_axis(self, windows: Windows) -> None:
         if self.channel_axis is not None and windows.record.layout.channel_position is None:

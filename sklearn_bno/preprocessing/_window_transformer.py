@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from .._params import CHANNEL_AXIS, NONE, Rules, integer
-from ..data import WINDOW_DEFAULTS, Record, Run, Windows, cut_windows
+from ..data import WINDOW_DEFAULTS, Record, Windows, cut_windows, origin_of
 from ._transformer import RecordTransformer
 
 
@@ -94,10 +94,15 @@ class WindowTransformer(RecordTransformer):
             The last rows have no targets yet; estimators leave them out of ``fit``.
         """
         self._check_params()
+        X = self._rows_or_snapshots(X)
         if not isinstance(X, Windows):
-            return self.cut(self.read(X))
+            sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | self._asked()
+            windows = cut_windows(Record(self.read(X)), for_targets=False, **sizes)
+            return replace(windows, origin=origin_of(X))
         asked = self._asked()
         self._check_channel_axis(X)
+        if X.stride is None:
+            asked = {"length": asked.get("length", X.length)}
         for name, size in asked.items():
             if size != getattr(X, name) and not (name == "length" and size < X.length):
                 raise ValueError(
@@ -105,11 +110,6 @@ class WindowTransformer(RecordTransformer):
                     f"keeps their rows and targets. Pass {name}={size} to make_windows instead."
                 )
         return replace(X, length=asked.get("length", X.length))
-
-    def cut(self, runs: list[Run]) -> Windows:
-        """Return the windows of runs that :meth:`read` gave."""
-        sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | self._asked()
-        return cut_windows(Record(runs), for_targets=False, **sizes)
 
     def _asked(self) -> dict[str, int]:
         sizes = {name: getattr(self, name) for name in WINDOW_DEFAULTS}

@@ -1,106 +1,21 @@
 """Forecast error by lead, channel and wavenumber, beside two free baselines."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.fft import dctn
 
-from .._memory import chunks
 from .._params import NONE, check_params, integer
-from ..data import Windows
-from ..estimators import unpack
-from ..preprocessing import PoolingTransformer, WindowTransformer
-from ._gaps import named
+from ._comparison import Comparison
 
 _RULES = {"n_steps": [integer()], "n_windows": [integer(), NONE], "n_bands": [integer()]}
-_BASELINES = ("persistence", "mean flow")
-
-
-def _pooled(model: Any, windows: Windows) -> Windows:
-    for step in unpack(model)[0]:
-        if isinstance(step, PoolingTransformer):
-            windows = step.transform(windows)
-        elif not isinstance(step, WindowTransformer):
-            raise ValueError(
-                f"Errors are compared on one grid in one unit, which {type(step).__name__} "
-                "changes. Apply it to the record first, and pass the rest of the pipeline."
-            )
-    return windows
-
-
-class Comparison:
-    """Several models' forecasts from the same windows, as departures from the mean flow."""
-
-    def __init__(
-        self, models: Any, X: Any, n_steps: int, train: Any, n_windows: int | None
-    ) -> None:
-        models = named(models)
-        self.estimators = {name: unpack(model)[1] for name, model in models.items()}
-        self.names, self.steps = [*_BASELINES, *models], int(n_steps)
-        if not models or set(_BASELINES) & set(models):
-            raise ValueError(f"Give one or more models, under other names than {_BASELINES}.")
-        tasks = [estimator.fitted_.task for estimator in self.estimators.values()]
-        self._task = max(tasks, key=lambda task: task.length)
-        windows = replace(self._as_windows(X, self._task.length), horizon=self.steps).with_targets()
-        if not len(windows):
-            raise ValueError(
-                f"Too few snapshots: no window of X is followed by n_steps={n_steps} frames. "
-                "Give a longer record or fewer steps."
-            )
-        count = min(len(windows), n_windows or len(windows))
-        windows = windows[np.linspace(0, len(windows) - 1, count).round().astype(int)]
-        self.windows, *others = (_pooled(model, windows) for model in models.values())
-        if any(other.shape != self.windows.shape for other in others):
-            raise ValueError("The models pool to different grids. Compare those on one grid.")
-        self.record = self.reference = self.windows.record
-        if train is not None:
-            self.reference = _pooled(next(iter(models.values())), self._as_windows(train, 1)).record
-        if self.reference.live.shape != self.record.live.shape:
-            raise ValueError("train and X have frames of different shapes. Put them on one grid.")
-        total, count = np.zeros((2, *self.record.live.shape))
-        for _, values in self.reference.chunks():
-            total += np.nansum(values, 0, np.float64)
-            count += (~np.isnan(values)).sum(0)
-        self.mean = total / np.where(count, count, np.nan)
-
-    def _as_windows(self, X: Any, length: int) -> Windows:
-        return X if isinstance(X, Windows) else self._task.cut(self._task.read(X), length)
-
-    @property
-    def channels(self) -> list[Any]:
-        """The channels' names, or else their numbers."""
-        return self.record.layout.channel_names or list(range(len(self.mean)))
-
-    def fluctuations(self) -> Iterator[np.ndarray]:
-        """Yield the reference record's departures from its mean."""
-        return (values - self.mean for _, values in self.reference.chunks())
-
-    def __iter__(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """Yield the truth and each forecast for some rows: (rows, steps, channels, *grid)."""
-        for rows in chunks(len(self.windows), self.steps * self.record.frame_bytes):
-            windows = self.windows[rows]
-            truth = self.record.read(windows.target_frames(self.steps).ravel())
-            truth = truth.reshape(len(windows), self.steps, *self.mean.shape) - self.mean
-            last = self.record.filled(windows.ends)[:, None] - self.mean
-            forecasts = [np.broadcast_to(last, truth.shape), np.zeros_like(truth)]
-            for estimator in self.estimators.values():
-                cut = WindowTransformer(estimator.n_features_in_).transform(windows)
-                forecasts.append(estimator.fitted_.forecast(cut, self.steps) - self.mean)
-            yield truth, forecasts
 
 
 def _product(levels: list[Any], names: list[str]) -> pd.MultiIndex:
     """Like ``MultiIndex.from_product``, but models and channels keep their given order."""
     codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
     return pd.MultiIndex(levels, list(codes), names=names)
-
-
-def _total(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Sum (rows, steps, channels, *grid) values over rows and cells."""
-    return values.sum((0, *range(3, values.ndim)), where=known)
 
 
 def error_report(
@@ -111,7 +26,8 @@ def error_report(
     Parameters
     ----------
     models : dict of fitted models, or one
-        Estimators, searches, or pipelines of pooling and windowing.
+        Estimators, pipelines or searches. Steps other than pooling are inverted, so each
+        model is judged in the units and on the points of ``X``.
     X : snapshots or Windows
         The record to forecast within; use a part that no model was fitted on.
     n_steps : int, default=9
@@ -127,7 +43,9 @@ def error_report(
     DataFrame
         Indexed by ``model``, ``channel`` and ``lead``. ``nrmse`` is the RMS error over
         the RMS fluctuation. ``correlation`` is that of the forecast and true departures
-        from the mean flow, and is 0 for the mean flow itself.
+        from the mean flow, and is 0 for the mean flow itself. On a record with cycles, the
+        ``climatology`` is a further baseline, and departures are taken from that. Cells count
+        by their size, where coordinates tell it.
 
     Examples
     --------
@@ -141,16 +59,22 @@ def error_report(
     """
     check_params("error_report", _RULES, n_steps=n_steps, n_windows=n_windows)
     comparison = Comparison(models, X, n_steps, train, n_windows)
-    squares = cells = np.zeros(())
+    squares = cells = sums = np.zeros(())
+    sizes = comparison.layout.weights()
+
+    def total(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Sum (rows, steps, channels, *grid) values over rows and cells."""
+        weighted = values if sizes is None else values * sizes
+        return weighted.sum((0, *range(3, values.ndim)), where=known)
+
     for values in comparison.fluctuations():
         known = ~np.isnan(values[:, None])
-        squares, cells = squares + _total(values[:, None] ** 2, known), cells + _total(known, known)
-    sums = np.zeros(())
-    for truth, forecasts in comparison:
-        known = ~np.isnan(truth)
+        squares, cells = squares + total(values[:, None] ** 2, known), cells + total(known, known)
+    for truth, forecasts, usual in comparison:
+        known, truth = ~np.isnan(truth + sum(forecasts)), truth - usual
         sums = sums + [
-            [_total(term, known) for term in (known, (f - truth) ** 2, f * truth, f**2, truth**2)]
-            for f in forecasts
+            [total(term, known) for term in (known, (f - truth) ** 2, f * truth, f**2, truth**2)]
+            for f in (forecast - usual for forecast in forecasts)
         ]
     count, error, product, forecast_size, true_size = np.moveaxis(sums, 1, 0)
     norms = np.sqrt(forecast_size * true_size)
@@ -223,7 +147,7 @@ def wavenumber_report(
     """
     check_params("wavenumber_report", _RULES, n_steps=n_steps, n_windows=n_windows, n_bands=n_bands)
     comparison = Comparison(models, X, n_steps, train, n_windows)
-    grid = comparison.record.layout.grid
+    grid = comparison.layout.grid
     if not grid:
         raise ValueError("A scalar series has no wavenumbers. Use error_report.")
     waves = np.sqrt(sum((k / (2 * n)) ** 2 for k, n in zip(np.indices(grid), grid, strict=True)))
@@ -231,12 +155,12 @@ def wavenumber_report(
     membership = np.eye(n_bands)[np.digitize(waves.ravel(), edges) - 1]
 
     sums = np.zeros(())
-    for truth, forecasts in comparison:
-        misses = (np.where(np.isnan(truth), 0, forecast - truth) for forecast in forecasts)
+    for truth, forecasts, _ in comparison:
+        misses = (np.nan_to_num(forecast - truth) for forecast in forecasts)
         spectra = (dctn(miss, axes=range(3, miss.ndim), norm="ortho") for miss in misses)
         sums = sums + [(s**2).sum(0).reshape(*s.shape[1:3], -1) @ membership for s in spectra]
     energies = sums.swapaxes(1, 2)
-    true = np.broadcast_to(energies[_BASELINES.index("mean flow")], energies.shape)
+    true = np.broadcast_to(energies[comparison.names.index("mean flow")], energies.shape)
     bands = pd.IntervalIndex.from_breaks(edges, closed="left")
     levels = [comparison.names, comparison.channels, range(1, n_steps + 1), bands]
     index = _product(levels, ["model", "channel", "lead", "band"])

@@ -1,7 +1,7 @@
 """Pictures of fields: forecasts beside the truth, profiles, modes and animations."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,9 @@ _PANEL_WIDTH = 2.8
 class _Field:
     """One channel of a (time, *grid) record, with what is needed to label it."""
 
-    def __init__(self, data: Any, ndims: tuple[int, ...] = (2,)) -> None:
+    def __init__(self, data: Any, ndims: tuple[int, ...] = (2,), field: Hashable = None) -> None:
+        if isinstance(data, xr.Dataset):
+            data = data[field or next(name for name in data if data[name].ndim > 1)]
         self.run = run = None if np.ndim(data) - 1 not in ndims else Run(data)
         if run is None or run.layout.n_channels > 1:
             raise ValueError(
@@ -38,7 +40,7 @@ class _Field:
             self.positions.append(along if numeric else np.arange(size))
             located = isinstance(data, xr.DataArray) and dim in data.coords
             self.axis_names.append(
-                _name(data[dim]) if located else f"{dim or f'axis {axis + 1}'} (cells)"
+                _name(data[dim]) if located else literal(f"{dim or f'axis {axis + 1}'} (cells)")
             )
         self.name = _name(data) if isinstance(data, xr.DataArray) else "value"
         self.times = run.timeline.times if run.timeline else None
@@ -89,12 +91,15 @@ def _limits(values: np.ndarray, *, about_zero: bool = False) -> tuple[float, flo
 
 
 def _read(
-    truth: Any, forecasts: Any, ndims: tuple[int, ...]
+    truth: Any, forecasts: Any, ndims: tuple[int, ...], name_of_field: Hashable
 ) -> tuple[_Field, dict[str, np.ndarray]]:
-    field, values = _Field(truth, ndims), {}
-    named = forecasts if isinstance(forecasts, Mapping) else {"forecast": forecasts}
+    if isinstance(truth, xr.Dataset) and name_of_field is None:
+        name_of_field = next(name for name in truth if truth[name].ndim > 1)
+    field, values = _Field(truth, ndims, name_of_field), {}
+    by_name = isinstance(forecasts, Mapping) and not isinstance(forecasts, xr.Dataset)
+    named = forecasts if by_name else {"forecast": forecasts}
     for name, forecast in named.items():
-        other = _Field(forecast, ndims)
+        other = _Field(forecast, ndims, name_of_field or getattr(truth, "name", None))
         if other.values.shape != field.values.shape:
             raise ValueError(
                 f"truth has shape {field.values.shape} and {name!r} has {other.values.shape}. "
@@ -137,7 +142,12 @@ def _frames_of(leads: Sequence[int], count: int) -> list[int]:
 
 
 def plot_forecasts(
-    truth: Any, forecasts: Any, *, leads: Sequence[int] | None = None, ax: Any = None
+    truth: Any,
+    forecasts: Any,
+    *,
+    leads: Sequence[int] | None = None,
+    field: Hashable = None,
+    ax: Any = None,
 ) -> np.ndarray:
     """Draw the truth, forecasts and their errors side by side, a row for each lead.
 
@@ -149,6 +159,8 @@ def plot_forecasts(
         From :func:`sklearn_bno.forecast`.
     leads : sequence of int, default=None
         The leads to draw, counting from 1. None takes the first, middle and last.
+    field : hashable, default=None
+        The variable of a Dataset to draw. None takes the first.
     ax : array of Axes, default=None
         Of shape (leads, 1 + 2 * forecasts). None makes a figure.
 
@@ -157,10 +169,10 @@ def plot_forecasts(
     ndarray of Axes
         The axes drawn on.
     """
-    field, values = _read(truth, forecasts, (2,))
-    count = len(field.values)
+    drawn, values = _read(truth, forecasts, (2,), field)
+    count = len(drawn.values)
     leads = sorted({1, (count + 1) // 2, count}) if leads is None else leads
-    return _draw_comparison(field, values, _frames_of(leads, count), ax)[0]
+    return _draw_comparison(drawn, values, _frames_of(leads, count), ax)[0]
 
 
 def animate_forecast(
@@ -169,6 +181,7 @@ def animate_forecast(
     path: str | os.PathLike[str] | None = None,
     *,
     fps: float = 6,
+    field: Hashable = None,
     ax: Any = None,
 ) -> "FuncAnimation":
     """Animate the truth, forecasts and their errors.
@@ -183,6 +196,8 @@ def animate_forecast(
         Where to write a GIF, if anywhere.
     fps : float, default=6
         Frames per second.
+    field : hashable, default=None
+        The variable of a Dataset to draw. None takes the first.
     ax : array of Axes, default=None
         Of length 1 + 2 * forecasts. None makes a figure.
 
@@ -193,20 +208,20 @@ def animate_forecast(
     """
     from matplotlib.animation import FuncAnimation  # Deferred, as above.
 
-    field, values = _read(truth, forecasts, (2,))
-    axes, meshes = _draw_comparison(field, values, [0], ax)
+    drawn, values = _read(truth, forecasts, (2,), field)
+    axes, meshes = _draw_comparison(drawn, values, [0], ax)
     figure = axes[0, 0].figure
     # Laying the figure out again for each frame would make it jitter.
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
 
     def show(frame: int) -> list[Any]:
-        axes[0, 0].title.set_text(f"truth, {field.title(frame)}")
+        axes[0, 0].title.set_text(f"truth, {drawn.title(frame)}")
         for mesh, frames in meshes:
             mesh.set_array(frames[frame])
         return [mesh for mesh, _ in meshes]
 
-    animation = FuncAnimation(figure, show, len(field.values), interval=1000 / fps)
+    animation = FuncAnimation(figure, show, len(drawn.values), interval=1000 / fps)
     if path is not None:
         animation.save(os.fspath(path), writer="pillow")
     return animation
@@ -219,6 +234,7 @@ def plot_profiles(
     station: float | None = None,
     axis: int = -1,
     lead: int = 1,
+    field: Hashable = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the truth and forecasts along one grid line.
@@ -236,6 +252,8 @@ def plot_profiles(
         The grid axis that ``station`` lies on.
     lead : int, default=1
         The lead to draw, counting from 1.
+    field : hashable, default=None
+        The variable of a Dataset to draw. None takes the first.
     ax : Axes, default=None
         Where to draw. None makes a figure.
 
@@ -244,28 +262,28 @@ def plot_profiles(
     Axes
         The axes drawn on.
     """
-    field, values = _read(truth, forecasts, (1, 2))
-    [frame] = _frames_of([lead], len(field.values))
-    lines = [("truth", field.values[frame]), *((name, v[frame]) for name, v in values.items())]
-    title, along = field.title(frame), 0
-    if len(field.positions) == 2:
-        across, along = field.positions[axis], 1 - axis % 2
+    drawn, values = _read(truth, forecasts, (1, 2), field)
+    [frame] = _frames_of([lead], len(drawn.values))
+    lines = [("truth", drawn.values[frame]), *((name, v[frame]) for name, v in values.items())]
+    title, along = drawn.title(frame), 0
+    if len(drawn.positions) == 2:
+        across, along = drawn.positions[axis], 1 - axis % 2
         station = across[len(across) // 2] if station is None else station
         if not across.min() <= station <= across.max():
             raise ValueError(f"station must lie between {across.min():g} and {across.max():g}.")
         nearest = np.abs(across - station).argmin()
         lines = [(name, plane.take(nearest, axis)) for name, plane in lines]
-        title += f", {field.axis_names[axis]} = {across[nearest]:.3g}"
+        title += f", {drawn.axis_names[axis]} = {across[nearest]:.3g}"
     ax = axes_or_new(ax)
     for number, (name, line) in enumerate(lines):
-        ax.plot(field.positions[along], line, "--" if number else "k", label=name)
-    ax.set(xlabel=field.axis_names[along], ylabel=field.name, title=title)
+        ax.plot(drawn.positions[along], line, "--" if number else "k", label=name)
+    ax.set(xlabel=drawn.axis_names[along], ylabel=drawn.name, title=title)
     ax.legend()
     return ax
 
 
 def plot_modes(
-    modes: Any, spectrum: pd.DataFrame, *, n_modes: int = 4, ax: Any = None
+    modes: Any, spectrum: pd.DataFrame, *, n_modes: int = 4, field: Hashable = None, ax: Any = None
 ) -> np.ndarray:
     """Draw the real and imaginary parts of the strongest modes, one of each pair.
 
@@ -277,6 +295,8 @@ def plot_modes(
         From :func:`spectrum`, for the same record and rank.
     n_modes : int, default=4
         The most modes to draw.
+    field : hashable, default=None
+        The variable of a Dataset to draw. None takes the first.
     ax : array of Axes, default=None
         Of shape (modes drawn, 2). None makes a figure.
 
@@ -285,8 +305,12 @@ def plot_modes(
     ndarray of Axes
         The axes drawn on.
     """
-    modes = modes.rename(mode="time") if isinstance(modes, xr.DataArray) else np.asarray(modes)
-    real, imaginary = _Field(modes.real), _Field(modes.imag)
+    modes = (
+        modes.rename(mode="time")
+        if isinstance(modes, xr.DataArray | xr.Dataset)
+        else np.asarray(modes)
+    )
+    real, imaginary = _Field(modes.real, field=field), _Field(modes.imag, field=field)
     shown = spectrum[spectrum["frequency"] >= 0][:n_modes]
     axes = real.panels(ax, len(shown), 2)
     for row, (mode, frequency) in zip(axes, shown["frequency"].items(), strict=True):

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
 from .._params import check_params, integer
-from ..estimators import Request, for_each_run, gather
-from ..nn import GridNetwork
+from ..data import map_runs
+from ..estimators import Request, gather
+from ..nn import GridBNO
+from ..training import own_settings
 
 
 class ForecastParts(NamedTuple):
@@ -50,26 +51,30 @@ def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
 
     def split(run: Any) -> ForecastParts:
         request = Request(model, run)
-        fitted, windows, steps = request.fitted, request.windows, int(n_steps)
+        fitted, windows, steps = request.fitted, request.start(), int(n_steps)
         module = fitted.module
-        if not isinstance(module, GridNetwork) or module.fusion is None:
+        if not isinstance(module, GridBNO):
             raise ValueError(
                 'Only a BNORegressor with architecture="grid" has parts that add up. The paper\'s '
                 "network joins its branches before a ReLU."
             )
         feed, backtests, parts = fitted.feed(windows), np.empty(len(windows)), []
-        for rows, batch in feed.batches(windows.frames(), steps):
-            future, backtest = module.window_dmd(batch, steps)
-            backtests[rows] = backtest.cpu().numpy()
-            parts.append((rows, feed.to_array(future)))
-        whole = request.finish(fitted.forecast(windows, steps))
-        koopman = request.finish(gather(windows, steps, parts))
-        weights = module.fusion.weights(torch.from_numpy(backtests), steps).flatten(0, 1).numpy()
+        weights = np.empty((len(windows), steps, 3))
+        with own_settings(feed.device):
+            for rows, batch in feed.batches(windows.frames(), steps):
+                future = module.eval()(batch, steps, lambda *given: module.window_dmd(*given)[0])
+                parts.append((rows, feed.to_array(future)))
+                anomalies = module.traits.anomalies(batch, steps)[0]
+                backtest = module.window_dmd(anomalies, 1)[1]
+                backtests[rows] = backtest.cpu().numpy()
+                weights[rows] = module.weights(anomalies, backtest, steps).cpu().numpy()
+        whole = request.finish(windows, fitted.forecast(windows, steps))
+        koopman = request.finish(windows, gather(windows, steps, parts))
         levels = [range(len(windows)), range(1, steps + 1)]
         index = pd.MultiIndex.from_product(levels, names=["window", "lead"])
-        trust = pd.DataFrame(weights, index, ["window_dmd", "global_dmd", "network"])
+        trust = pd.DataFrame(weights.reshape(-1, 3), index, ["window_dmd", "global_dmd", "network"])
         return ForecastParts(
             koopman, whole - koopman, trust.assign(backtest=backtests.repeat(steps))
         )
 
-    return for_each_run(X, split)
+    return map_runs(X, split)

@@ -8,9 +8,10 @@ import pandas as pd
 import torch
 
 from .._params import CHANNEL_AXIS, NONE, check_params, integer, number
-from ..data import Record, channel_statistics, cut_windows, read_examples, read_runs
+from ..data import Record, cut_windows, read_examples, read_runs
 from ..nn import GlobalDMD
 from ..nn.koopman import principal_modes, regressions
+from ..survey import channel_statistics
 from ..training import BASIS_FRAMES, Feed, GlobalFit
 
 _RULES = {
@@ -29,9 +30,9 @@ def _decompose(snapshots: Any, **options: Any) -> tuple[pd.DataFrame, np.ndarray
     windows = cut_windows(record, length=delays, stride=1, horizon=1, step=1, for_targets=True)
     examples, _ = read_examples(windows, None)
     used = examples.frames()
-    module = GlobalDMD(**channel_statistics(record, used), anchor="first", bound=None)
+    module = GlobalDMD(channel_statistics(record, used), anchor="first", bound=None)
     koopman, feed = module.record_koopman, Feed(record, module, torch.device("cpu"))
-    feed.keep(used)
+    feed.keep(examples)
 
     # Twice the rank in POD modes loses next to nothing, and keeps the delay states small.
     fit = GlobalFit(koopman, feed, examples, 2 * rank + 16, BASIS_FRAMES, within_rows=False)
@@ -45,10 +46,9 @@ def _decompose(snapshots: Any, **options: Any) -> tuple[pd.DataFrame, np.ndarray
     strengths = np.linalg.lstsq(vectors, states.T.numpy(), rcond=None)[0]
     sizes = np.sqrt(np.mean(np.abs(strengths) ** 2, 1)) * np.exp(1j * np.angle(strengths[:, 0]))
     shapes = sizes[:, None] * vectors.T @ (basis[:, : runs.shape[2]] @ koopman.modes).numpy()
-    scale = np.array(module.scale)
-    shapes = shapes.reshape(len(shapes), len(scale), -1)
-    amplitudes = np.sqrt((np.abs(shapes) ** 2).sum((1, 2)) / record.live.sum())
-    shapes = (shapes * scale[:, None]).reshape(-1, *record.live.shape)
+    scale = module.scale
+    amplitudes = np.sqrt((np.abs(shapes) ** 2).sum(1) / record.live.sum())
+    shapes = shapes.reshape(-1, *record.live.shape) * scale
 
     timeline = record.runs[0].timeline
     dt = options["dt"] or (timeline and timeline.step) or 1.0
@@ -58,7 +58,7 @@ def _decompose(snapshots: Any, **options: Any) -> tuple[pd.DataFrame, np.ndarray
                 "eigenvalue": eigenvalues.astype(complex),
                 "frequency": np.angle(eigenvalues) / (2 * np.pi * dt),
                 "growth_rate": np.log(np.abs(eigenvalues)) / dt,
-                "amplitude": amplitudes * (scale[0] if len(scale) == 1 else 1),
+                "amplitude": amplitudes * (scale.item() if scale.size == 1 else 1),
             }
         )
     # Conjugates come in a row, the positive frequency first; keep rounding from swapping them.

@@ -82,7 +82,7 @@ def plot_errors(
     """
     values = report[metric] if channel is None else report[metric].xs(channel, level="channel")
     ax = axes_or_new(ax)
-    baselines = {"persistence": "--", "mean flow": ":"}
+    baselines = {"persistence": "--", "mean flow": ":", "climatology": "-."}
     for name, rows in values.groupby("model", sort=False):
         style: dict[str, Any] = (
             {"color": "0.5", "ls": baselines[name]} if name in baselines else {"marker": "o"}

@@ -4,6 +4,7 @@ from ._architecture import Architecture
 from ._assessment import CALIBRATED_LEADS, Assessment, assess
 from ._bands import MAX_COVERAGE, Bands
 from ._checkpoint import Resume
+from ._environment import choose_device, own_settings
 from ._feed import Feed
 from ._global_fit import BASIS_FRAMES, Choice, GlobalFit
 from ._grid import GridArchitecture

@@ -27,7 +27,6 @@ class Split(NamedTuple):
 class Architecture(ABC, Generic[Module]):
     """How one fit builds a network, trains it and finishes it."""
 
-    module: ClassVar[type[Network]]
     batch_size: ClassVar[int]
     kernel_size: ClassVar[int]
 
@@ -37,6 +36,11 @@ class Architecture(ABC, Generic[Module]):
 
     @abstractmethod
     def _split(self, examples: Examples) -> Split: ...
+
+    @property
+    @abstractmethod
+    def module(self) -> type[Module]:
+        """The kind of module."""
 
     def asked(self, task: Task) -> dict[str, Any]:
         """Return the module's arguments that the options and the task fix."""
@@ -52,7 +56,7 @@ class Architecture(ABC, Generic[Module]):
 
     @abstractmethod
     def settings(self, task: Task) -> dict[str, Any]:
-        """Return all arguments of a new module, but for the channels' statistics."""
+        """Return all arguments of a new module, but for its traits."""
 
     def before(self, module: Module, feed: Feed, *, fresh: bool) -> None:
         """Learn what needs no gradient."""

@@ -27,7 +27,7 @@ def _errors(feed: Feed, examples: Examples, steps: int) -> np.ndarray:
     """Return (rows, steps, channels, *grid) errors in z-scores, NaN where unknown."""
     record = examples.record
     errors = np.empty((len(examples), steps, *record.live.shape), np.float32)
-    scale = np.reshape(feed.module.scale, (-1, *[1] * len(record.layout.grid)))
+    scale = feed.module.scale
     for rows, future in feed.forecasts(examples.windows, steps):
         targets = examples.targets[rows, :steps]
         truth = record.read(np.maximum(targets, 0).ravel()).reshape(future.shape)
@@ -62,5 +62,5 @@ def assess(feed: Feed, head: Examples, tail: Examples, rows: int = ASSESSED_ROWS
     # An unbounded DMD can overflow, and then has no band.
     usable = len(errors) and not (np.abs(errors) > 1e15).any()
     return Assessment(
-        losses, Bands.calibrate(errors, smooth=not layout.is_table) if usable else None
+        losses, Bands.calibrate(errors, smooth=not layout.is_unordered) if usable else None
     )

@@ -17,7 +17,11 @@ def _usual_error(squares: np.ndarray, counts: np.ndarray, smooth: bool) -> np.nd
     if smooth:
         size = (1, 1, *[3] * (squares.ndim - 2))
         squares, counts = (sums + 2 * uniform_filter(sums, size) for sums in (squares, counts))
-    return np.sqrt(np.maximum(squares, 0) / np.maximum(counts, 1e-6))
+    # A cell with few errors of its own, or none, takes its channel's.
+    cells = tuple(range(2, squares.ndim))
+    usual = squares.sum(cells, keepdims=True) / np.maximum(counts.sum(cells, keepdims=True), 1e-6)
+    lacking = np.maximum(0.25 * counts.max(cells, keepdims=True) - counts, 0)
+    return np.sqrt((np.maximum(squares, 0) + lacking * usual) / np.maximum(counts + lacking, 1e-6))
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,10 @@ class Resume(Callback):
         net.budget_.start_clock()
         for name, callback in self._earlier(net).items():
             for key, value in state["callbacks"].get(name, {}).items():
-                if isinstance(getattr(callback, key, None), torch.optim.lr_scheduler.LRScheduler):
-                    getattr(callback, key).load_state_dict(value)
+                now = getattr(callback, key, None)
+                if isinstance(now, torch.optim.lr_scheduler.LRScheduler):
+                    arrays = [k for k, v in now.state_dict().items() if isinstance(v, np.ndarray)]
+                    now.load_state_dict(value | {k: np.array(value[k]) for k in arrays})
                 else:
                     setattr(callback, key, value)
 

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from .. import _memory
 from .._progress import progress
-from ..data import AS_IT_IS, Alignment, Record, sample
+from ..data import AS_IT_IS, Alignment, Examples, Record
 from ..nn import Batch, Forecaster, resample
+from ..survey import Cycles, sample, trend_levels
+from ._environment import own_settings
 
 _BATCH_BYTES = 2**25
 _ACCELERATOR_FACTOR = 32
@@ -36,10 +38,14 @@ class Feed:
         record: Record,
         module: Forecaster,
         device: torch.device,
+        stride: int = 1,
         alignment: Alignment = AS_IT_IS,
     ) -> None:
         self.record, self.module, self.device, self._alignment = record, module, device, alignment
+        self.stride = stride
         self._live = self._tensor(record.live[None])[0] if record.has_mask else None
+        self._cycles = None if module.traits.cycles is None else Cycles(**module.traits.cycles)
+        self._levels: np.ndarray | None = None
         self._kept: tuple[np.ndarray, Tensor, Tensor | None] | None = None
 
     def _send(self, values: np.ndarray) -> Tensor:
@@ -52,13 +58,25 @@ class Feed:
     def _tensor(self, frames: np.ndarray) -> Tensor:
         return self._send(self._alignment.apply(frames))
 
-    def batches(self, windows: np.ndarray, steps: int) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Yield row numbers of a (rows, length) table, and their frames in the user's units."""
+    def _clock(self, frames: np.ndarray, offsets: np.ndarray) -> Tensor | None:
+        if self._cycles is None:
+            return None
+        features = self._cycles.features(self.record.times_after(frames, offsets))
+        return self._send(features.reshape(len(frames), len(offsets), -1))
+
+    def batches(
+        self, windows: np.ndarray, steps: int, spare: int = 0
+    ) -> Iterator[tuple[np.ndarray, Batch]]:
+        """Yield row numbers of a (rows, length) table, and their frames in the user's units.
+
+        Batches leave memory for ``steps`` and ``spare`` more frames in each row.
+        """
         length = windows.shape[1]
         overlapping = len(np.unique(windows)) <= 2 * length + 3 * len(windows)
-        frames_per_row = self.module.frames_per_row + steps + (0 if overlapping else length)
+        frames_per_row = self.module.frames_per_row + steps + spare + (0 if overlapping else length)
         row_bytes = frames_per_row * self.record.frame_bytes
         row_bytes //= 1 if self.device.type == "cpu" else _ACCELERATOR_FACTOR
+        clock = self._clock(windows[:, -1], self.stride * np.arange(1 - length, steps + 1))
         for rows in progress(list(_together(windows, row_bytes)), "Forecasting"):
             numbers, index = windows[rows].ravel(), None
             if overlapping and len(rows) > 1:
@@ -67,13 +85,16 @@ class Feed:
             frames = self._tensor(self.record.filled(numbers))
             if index is None:
                 frames = frames.unflatten(0, (len(rows), length))
-            yield rows, Batch(frames, index, self._live)
+            yield (
+                rows,
+                Batch(frames, index, self._live, clock=None if clock is None else clock[rows]),
+            )
 
     def forecasts(self, windows: np.ndarray, steps: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield row numbers and their (rows, steps, channels, *grid) forecasts."""
         self.module.eval()
         for rows, batch in self.batches(windows, steps) if len(windows) else ():
-            with torch.no_grad():
+            with own_settings(self.device):
                 future = self.module(batch, steps)
             yield rows, self.to_array(future)
 
@@ -82,16 +103,27 @@ class Feed:
         values = self._alignment.undo(future.flatten(0, 1).cpu().numpy())
         return values.reshape(*future.shape[:2], *values.shape[1:])
 
+    def raw(self, numbers: np.ndarray) -> Tensor:
+        """Return a table of frames in the user's units."""
+        return self._tensor(self.record.filled(numbers.ravel())).unflatten(0, numbers.shape)
+
     def _prepare(self, numbers: np.ndarray) -> tuple[Tensor, Tensor | None]:
         record = self.record
-        values = self.module.prepare(self._tensor(record.filled(numbers))[None], self._live)[0]
+        frames, clock = self.raw(numbers[:, None]), self._clock(numbers, np.zeros(1, int))
+        if clock is not None or self._levels is not None:
+            levels = None if self._levels is None else self._send(self._levels[numbers, None])
+            frames = frames - self.module.traits.background(clock, levels, frames)
+        values = self.module.prepare(frames, self._live)[:, 0]
         if not (record.has_mask or record.holed.any()):
             return values, None
         absent = self._tensor(np.isnan(record.read(numbers))).float()
         return values, resample(absent, values.shape[2:]) > 0.5
 
-    def keep(self, used: np.ndarray) -> None:
-        """Prepare some frames once, if they fit in memory, for all later use."""
+    def keep(self, examples: Examples) -> None:
+        """Prepare the examples' frames once, if they fit in memory, for all later use."""
+        used, trend = examples.frames(), self.module.traits.trend
+        if trend is not None:
+            self._levels = trend_levels(examples, trend, self._cycles)
         first, missing = self._prepare(used[:1])
         self.shape, self._frame_bytes = first.shape[1:], first.nbytes
         on_card = self.device.type == "cuda"

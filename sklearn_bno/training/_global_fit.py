@@ -57,7 +57,7 @@ class GlobalFit:
         for part in chunks(len(numbers), self._examples.record.frame_bytes):
             values = self._feed.prepared(numbers[part]).mul_(self._factor).flatten(1)
             coordinates[part] = koopman.encode(values)
-            energies[part] = values.sub_(koopman.origin).square_().sum(1)
+            energies[part] = precise(values.sub_(koopman.origin).square_().sum(1))
         return coordinates, energies
 
     def runs(self, rank: int, delays: int) -> Tensor:
@@ -93,4 +93,6 @@ class GlobalFit:
     def finish(self, choice: Choice) -> None:
         """Fit the operator."""
         delays = min(choice.delays, self._examples.windows.shape[1])
-        self._koopman.set_operator(self.runs(choice.rank, delays), choice.ridge)
+        self._koopman.set_operator(
+            self.runs(choice.rank, delays), choice.ridge, self._feed.module.traits.growth
+        )

@@ -1,21 +1,19 @@
 """The default network: its size, its training and its Koopman side."""
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
-import torch
 
-from .._memory import CHUNK_BYTES
-from ..data import Examples, Task, periodic_axes
-from ..nn import GridNetwork, Tuning, as_plane, plan
-from ..nn.koopman import GlobalKoopman, precise
+from .._memory import CHUNK_BYTES, SAMPLE_BYTES
+from ..data import Examples, Task
+from ..nn import GridBNO, GridNetwork, Tuning, as_plane, plan
+from ..survey import periodic_axes
 from ._architecture import Architecture, Split
-from ._assessment import CALIBRATED_LEADS, Assessment, rows_reaching
+from ._assessment import Assessment
+from ._blend import Blend
 from ._budget import Budget
 from ._feed import Feed
-from ._global_fit import GlobalFit
 from ._losses import LeadNRMSE
 from ._muon import Muon
 from ._rows import Rows
@@ -33,18 +31,15 @@ _WEIGHT_DECAY = 0.06
 _EXAMPLES = 16_000
 _MAX_EPOCHS = 40
 
-_RANKS = (8, 16, 32, 64, 128)
-_DELAYS = (2, 3)
-_BASIS_FRAMES = 512
-# The record's operator must not cost more as the record grows, nor its modes outgrow memory.
-_MAX_ROWS = 4096
-_MODE_VALUES = 2**23
-
 
 class GridArchitecture(Architecture[GridNetwork]):
     """A corrector trained on a few leads with Muon, then blended with two DMDs."""
 
-    module, batch_size, kernel_size = GridNetwork, 6, 3
+    batch_size, kernel_size = 6, 3
+
+    @property
+    def module(self) -> type[GridNetwork]:
+        return GridBNO if self.options.rank else GridNetwork
 
     def _split(self, examples: Examples) -> Split:
         examples = examples.transitions(examples.windows.shape[1], within_rows=False)
@@ -86,29 +81,25 @@ class GridArchitecture(Architecture[GridNetwork]):
         }
 
     def before(self, module: GridNetwork, feed: Feed, *, fresh: bool) -> None:
-        """Measure the flow, and fit the record's operator: on the head, and on the whole."""
-        (whole, head, tail), flow = self.split, module.stack.statistics
+        """Measure the flow, and fit the record's operator."""
+        (_, head, tail), flow = self.split, module.stack.statistics
         if fresh:
             pairs = head.spaced(max(2, min(64, CHUNK_BYTES // head.record.frame_bytes)))
             changes = feed.prepared(pairs.targets[:, 0]) - feed.prepared(pairs.windows[:, -1])
             flow.measure(feed.some(head.frames(), _STATISTICS_FRAMES), changes, feed.seen())
-        self._final_koopman: GlobalKoopman | None = None
-        if module.record_koopman is None or not len(tail):
-            return
+            self._measure_wandering(module, feed)
+        self._blend = None
+        if isinstance(module, GridBNO) and len(tail):
+            self._blend = Blend(module, feed, self.split)
 
-        def basis(koopman: GlobalKoopman, part: Examples, rank: int) -> GlobalFit:
-            options: dict[str, Any] = {
-                "within_rows": head.continuous,
-                "factor": 1 / flow.fluctuation,
-            }
-            return GlobalFit(koopman, feed, part[-_MAX_ROWS:], rank, _BASIS_FRAMES, **options)
-
-        rank = max(_RANKS[0], min(_RANKS[-1], _MODE_VALUES // feed.shape.numel()))
-        on_head = basis(module.record_koopman, head, rank)
-        choice = on_head.choose(tail, _RANKS, _DELAYS)
-        on_head.finish(choice)
-        self._final_koopman = copy.deepcopy(module.record_koopman)
-        basis(self._final_koopman, whole, choice.rank).finish(choice)
+    def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
+        whole, span = self.split.whole, module.tuning.span
+        frames = whole.frames()
+        frames = frames[(frames - frames[-1]) % whole.stride == 0]
+        count = min(_STATISTICS_FRAMES, SAMPLE_BYTES // (4 * feed.shape.numel()))
+        steady = whole.continuous and module.traits.growth == 1 and len(whole.record.runs) == 1
+        if steady and len(frames := frames[-count:]) >= 2 * span:
+            module.stack.statistics.measure_wandering(feed.prepared(frames), span)
 
     def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
         _, head, tail = self.split
@@ -151,23 +142,11 @@ class GridArchitecture(Architecture[GridNetwork]):
             return Budget(max_examples=5 * _MAX_EPOCHS * rows)
         return Budget(max_examples=min(_EXAMPLES, _MAX_EPOCHS * rows))
 
-    @torch.no_grad()
     def after(self, module: GridNetwork, feed: Feed, count: int) -> Assessment:
         """Weigh the branches on the tail; then take the whole record's operator."""
-        if self._final_koopman is None or module.fusion is None:
-            return super().after(module, feed, count)
-        leads = max(CALIBRATED_LEADS, self.split.whole.horizon)
-        tail, products, backtests, known = rows_reaching(self.split.tail, leads, count), [], [], []
-        leads = min(leads, int((tail.targets >= 0).any(0).sum()))
-        for rows, batch in feed.batches(tail.windows, 4 * leads):
-            forecasts, backtest = module.eval().branches(batch, leads)
-            truth = feed.prepared(tail.targets[rows, :leads], as_targets=True)
-            errors = (forecasts - truth[:, :, None]) / module.stack.statistics.fluctuation
-            errors = precise(errors.nan_to_num(0).flatten(3))
-            products.append(errors @ errors.mT / errors.shape[3])
-            backtests.append(backtest)
-            known.append(torch.from_numpy(tail.targets[rows, :leads] >= 0).to(backtest.device))
-        module.fusion.calibrate(*map(torch.cat, (products, backtests, known)))
+        if self._blend is not None:
+            self._blend.calibrate(count)
         assessment = super().after(module, feed, count)
-        module.record_koopman = self._final_koopman
+        if self._blend is not None:
+            self._blend.finish()
         return assessment

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..nn import Batch, Forecaster
 from ._budget import Budget
+from ._environment import own_settings
 from ._rows import Passes, Rows, in_order, shuffled
 
 
@@ -33,7 +34,7 @@ class ForecastNet(NeuralNet):
         arguments = {f"module__{name}": value for name, value in settings.items()}
         net = cls(module, torch.nn.MSELoss, optimizer=None, device=device, verbose=0, **arguments)
         # Building layers draws weights, which must not move the caller's random state.
-        with torch.random.fork_rng(devices=[]):
+        with own_settings(device), torch.random.fork_rng(devices=[]):
             return net.initialize()
 
     def initialize_optimizer(self, *_: Any) -> Self:

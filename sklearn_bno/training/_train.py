@@ -29,7 +29,7 @@ def _assessment_budget(feed: Feed, head: Examples, max_time: float) -> tuple[int
         start = time.perf_counter()
         list(feed.forecasts(probe.windows, steps))
     per_step = (time.perf_counter() - start) / len(probe) / 2
-    per_row = per_step * (2 * max(CALIBRATED_LEADS, head.horizon) + head.horizon + 2)
+    per_row = per_step * (2 * max(CALIBRATED_LEADS, head.horizon) + head.horizon + 18)
     rows = int(np.clip(_ASSESSMENT_SHARE * max_time / per_row, _FEWEST_ROWS, ASSESSED_ROWS))
     return rows, rows * per_row
 
@@ -63,8 +63,8 @@ def train(
     """Train a net on the head of the examples, then calibrate and measure it on the tail."""
     options, (whole, head, _), module = architecture.options, architecture.split, net.module_
     assert isinstance(module, Network)
-    feed = Feed(whole.record, module, net.device)
-    feed.keep(whole.frames())
+    feed = Feed(whole.record, module, net.device, whole.stride)
+    feed.keep(whole)
     if fresh:
         module.stack.cpu().reset(torch.Generator().manual_seed(seed))
         module.to(net.device)

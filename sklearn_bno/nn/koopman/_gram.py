@@ -36,6 +36,11 @@ def precise(tensor: Tensor) -> Tensor:
     return tensor.to(algebra_device(tensor)).to(torch.float64)
 
 
+def narrow(tensor: Tensor, other: Tensor) -> Tensor:
+    """Undo :func:`precise`. MPS cannot change type and device in one copy, nor can its backward."""
+    return tensor.to(other.dtype).to(other.device)
+
+
 def _on_plain_cpu(frames: Tensor) -> bool:
     return frames.device.type == "cpu" and not frames.requires_grad
 
@@ -84,7 +89,9 @@ def inner_products(
     move_first = centre and frames.dtype == torch.float64
     if frames.dtype == torch.float64:
         frames = _within_range(frames)
-    products = precise(frames.new_zeros(batch, length, length))
+    products = torch.zeros(
+        batch, length, length, dtype=torch.float64, device=algebra_device(frames)
+    )
     for rows, cells in _blocks(frames):
         block = precise(frames[rows, :, cells])
         if move_first:
@@ -177,8 +184,8 @@ def combine(
 
 
 def _combine_into(result: Tensor, weights: Tensor, frames: Tensor, affine: bool) -> None:
-    total = weights.sum(-1, keepdim=True).to(frames)
-    weights = weights[..., :-1].to(frames)
+    total = narrow(weights.sum(-1, keepdim=True), frames)
+    weights = narrow(weights[..., :-1], frames)
     for rows, cells in _blocks(frames, 4 * _BLOCK_VALUES):
         block = frames[rows, :, cells]
         last = block[:, -1:]

@@ -137,9 +137,14 @@ class Koopman(nn.Module):
         return gram(frames, index, centre=self.affine, metric=metric)
 
     def weights(
-        self, products: Gram, steps: int, first_lead: int = 1, backtest: Tensor | None = None
+        self,
+        products: Gram,
+        steps: int,
+        first_lead: int = 1,
+        backtest: Tensor | None = None,
+        room: Tensor | float = 1.0,
     ) -> Tensor:
-        """Return the (batch, steps, length) weights of the bounded forecast."""
+        """Return the (batch, steps, length) weights of the forecast; ``room`` widens its bound."""
         weights = self._unbounded_weights(products, steps, first_lead)
         if self.bound is None:
             return weights
@@ -157,7 +162,7 @@ class Koopman(nn.Module):
                 if strays.any():
                     backtest[strays] = self.backtest(Gram(matrix[strays], products.floor[strays]))
         limit = radius * self.bound.radii(backtest)
-        return mean + shrinkage(distance, limit[:, None])[..., None] * departure
+        return mean + shrinkage(distance, limit[:, None] * room)[..., None] * departure
 
     @torch.no_grad()
     def backtest(self, products: Gram) -> Tensor:

@@ -1,0 +1,105 @@
+"""The default architecture: two Koopman branches, blended with the corrector."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._batch import Batch
+from ._fusion import SHORT_LEADS, Fusion
+from ._grid_network import GridNetwork, per_frame
+from .koopman import GlobalKoopman, Koopman, combine, narrow, precise
+
+# A branch with less weight than this changes nothing that float32 can hold.
+_NEGLIGIBLE = 1e-7
+
+
+class GridBNO(GridNetwork):
+    """The grid BNO. The window's DMD needs no grid, and carries the detail."""
+
+    def __init__(self, rank: int, **network: Any) -> None:
+        super().__init__(rank=rank, **network)
+        self.frames_per_row += 2 * self.length
+        self.koopman = Koopman(rank, delays=self.tuning.delays, max_growth=self.tuning.bound)
+        self.record_koopman = GlobalKoopman("last", self.tuning.bound)
+        self.fusion = Fusion(self.tuning)
+
+    def fewest_frames(self, length: int) -> int:
+        """Return the frames that the corrector and the record's operator read."""
+        return max(self.stack.memory, self.record_koopman.delays)
+
+    def window_dmd(self, batch: Batch, steps: int) -> tuple[Tensor, Tensor]:
+        """Return each window's own DMD forecast, in the given units, and its backtest."""
+        products = self.koopman.gram(batch.frames, batch.index, self.metric(batch))
+        backtests, room = self.koopman.backtest(products), self.traits.room(steps, products.floor)
+        weights = self.koopman.weights(products, steps, backtest=backtests, room=room)
+        return combine(weights, batch.frames, batch.index, affine=True), backtests
+
+    def by_record(self, windows: Tensor, steps: int, batch: Batch) -> Tensor:
+        """Continue prepared windows with the record's operator."""
+        seen, size = self.stack.statistics.seen, self.stack.statistics.fluctuation
+        states, room = windows[:, -self.record_koopman.delays :], self.traits.room(steps, windows)
+        future = self.record_koopman(states * seen / size, steps, self.present(batch), room) * size
+        return torch.where(seen, future, windows[:, -1:])
+
+    def branches(self, batch: Batch, steps: int) -> tuple[Tensor, Tensor]:
+        """Return the three (rows, steps, 3, channels, *trained grid) forecasts, and ρ."""
+        koopman, backtests = self.window_dmd(batch, steps)
+        windows = self.recent(batch, max(self.reads, self.record_koopman.delays))
+        others = (branch(windows, steps, batch) for branch in (self.by_record, self.by_network))
+        return torch.stack([self.prepare(koopman, batch.live), *others], 2), backtests
+
+    def trials(self, batch: Batch, steps: int) -> Tensor:
+        """Return the branches' (rows, 1 or 2, 3) errors on the last frame, and on the last few."""
+        depth = min(self.tuning.deepest, self.length // 3)
+        deep = steps > SHORT_LEADS and depth > 1 and batch.length == self.length
+        windows, flow = self.recent(batch, batch.length), self.stack.statistics
+        present = self.present(batch)
+        errors = windows.new_full((len(batch), 1 + deep, 3), torch.nan)
+        for trial, count in enumerate([1, depth][: 1 + deep] if batch.length > 1 else ()):
+            earlier, known = batch.before(count), windows[:, :-count]
+            tried = {}
+            if earlier.length > 2:
+                tried[0] = self.prepare(self.window_dmd(earlier, count)[0], batch.live)
+            if earlier.length >= self.record_koopman.delays:
+                tried[1] = self.by_record(known, count, earlier)
+            # One that reads the whole window gets its first frame again, as on the tail.
+            short = max(0, self.stack.memory - earlier.length)
+            if not short or (batch.length == self.length and short <= self.length // 3):
+                known = torch.cat([known[:, :1]] * short + [known], 1)
+                tried[2] = self.by_network(known, count, earlier)
+            for branch, future in tried.items():
+                miss = (future - windows[:, -count:]) * (
+                    flow.seen if present is None else flow.seen & present
+                )
+                squares = flow.cell_mean((miss / flow.fluctuation).square())
+                errors[:, trial, branch] = squares.flatten(1).mean(1).sqrt().nan_to_num(1e12)
+        if deep:
+            # A window that is cut short can fail where the whole one would not.
+            errors[:, 1, 0] = errors[:, 1, 0].fmin(errors[:, 0, 0] * depth / 2)
+        return precise(errors)
+
+    def weights(self, batch: Batch, backtests: Tensor, steps: int) -> Tensor:
+        """Return the (rows, steps, 3) weights of the window's DMD, the record's and the network."""
+        weights = self.fusion.weights(backtests, steps)
+        learned = weights[..., 1:].sum(2).amax(1) > _NEGLIGIBLE
+        if self.fusion.alarms.isfinite().any() and learned.any():
+            trials = self.trials(batch[learned.to(batch.frames.device)], steps)
+            weights[learned] = self.fusion.revise(weights[learned], trials)
+        return weights
+
+    def advance(self, batch: Batch, steps: int) -> Tensor:
+        """Continue windows that hold no cycles and no trend."""
+        base, backtests = self.window_dmd(batch, steps)
+        koopman = self.prepare(base, batch.live)
+        windows = self.recent(batch, max(self.reads, self.record_koopman.delays))
+        change = torch.zeros_like(koopman)
+        shares = narrow(self.weights(batch, backtests, steps), koopman).unbind(2)
+        for weights, branch in zip(shares[1:], (self.by_record, self.by_network), strict=True):
+            rows = weights.amax(1) > _NEGLIGIBLE
+            if rows.any():
+                departure = branch(windows[rows], steps, batch[rows]) - koopman[rows]
+                change[rows] += per_frame(weights[rows], koopman) * departure
+        leads = torch.arange(1, steps + 1, device=backtests.device)
+        trust = 1 / (1 + (backtests[:, None] * leads / self.tuning.detail_backtest) ** 2)
+        return self.on_given_grid(batch, base, change, trust)

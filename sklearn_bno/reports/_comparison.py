@@ -1,0 +1,149 @@
+"""Several models' forecasts from the same starts, beside the truth and the free baselines."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._memory import chunks
+from ..data import Record, Windows, split_runs
+from ..estimators import Request
+from ..survey import fit_cycles
+from ._gaps import named
+
+BASELINES = ("persistence", "mean flow", "climatology")
+
+
+def _requests(model: Any, X: Any) -> list[Request]:
+    return [Request(model, run, None) for run in split_runs(X)]
+
+
+def _joined(requests: list[Request]) -> Record:
+    records = [request.reference for request in requests]
+    return records[0] if len(records) == 1 else Record([run for r in records for run in r.runs])
+
+
+class Comparison:
+    """Yields departures from the mean flow, in the order of ``X``'s first run."""
+
+    def __init__(
+        self, models: Any, X: Any, n_steps: int, train: Any, n_windows: int | None
+    ) -> None:
+        models = named(models)
+        if not models or set(BASELINES) & set(models):
+            raise ValueError(f"Give one or more models, under other names than {BASELINES}.")
+        self._requests, self.steps = (
+            [_requests(model, X) for model in models.values()],
+            int(n_steps),
+        )
+        first = self._requests[0]
+        self._record = record = _joined(first)
+        self.layout = record.layout
+        if any(
+            others[0].reference.layout.shape != first[0].reference.layout.shape
+            for others in self._requests
+        ):
+            raise ValueError("The models pool to different grids. Compare those on one grid.")
+        self._choose_rows(n_windows)
+
+        self._train = (
+            record if train is None else _joined(_requests(next(iter(models.values())), train))
+        )
+        self._alignment = self.layout.align(self._train.layout, ("X", "train"))
+        if self._alignment.grid_of(self._train.layout) != self.layout.grid:
+            raise ValueError("train and X have frames of different shapes. Put them on one grid.")
+        total, count = np.zeros((2, *self._train.layout.shape))
+        for _, values in self._train.chunks():
+            total += np.nansum(values, 0, np.float64)
+            count += (~np.isnan(values)).sum(0)
+        self._mean = self._alignment.apply((total / np.where(count, count, np.nan))[None])[0]
+        self._find_cycles()
+        self.names = [*BASELINES[: 2 + (self._cycles is not None)], *models]
+
+    def _choose_rows(self, n_windows: int | None) -> None:
+        """Take evenly spaced starts from which every model has a whole window, and all targets."""
+        first, record = self._requests[0][0], self._record
+        tasks = [requests[0].fitted.task for requests in self._requests]
+        strides = {task.stride for task in tasks if task.stride}
+        if len(strides) > 1:
+            raise ValueError(f"The models have the strides {strides}. Compare those of one stride.")
+        # A step such as differencing may use up the first frames of a run.
+        used_up = max(len(r[0].reference) - len(r[0].windows.record) for r in self._requests)
+        rows = replace(first.windows, record=record, horizon=self.steps)
+        if not first.by_row:
+            length = max(task.length for task in tasks) + used_up
+            rows = replace(
+                rows, ends=np.arange(len(record)), length=length, stride=max(strides, default=1)
+            )
+            rows = rows[rows.intact_lengths() == length]
+        rows = rows.with_targets()
+        if not len(rows):
+            raise ValueError(
+                f"Too few snapshots: no window of X is followed by n_steps={self.steps} frames. "
+                "Give a longer record or fewer steps."
+            )
+        count = min(len(rows), n_windows or len(rows))
+        self._rows: Windows = rows[np.linspace(0, len(rows) - 1, count).round().astype(int)]
+
+    def _find_cycles(self) -> None:
+        """Fit the climatology: with the periods that a model was given, or with those that pay."""
+        known = (requests[0].fitted.module.traits.cycles for requests in self._requests)
+        named_ = [c["periods"] for c in known if c and set(c["periods"]) - {"year", "day"}]
+        frames = np.flatnonzero(~self._train.lost)
+        self._cycles = fit_cycles(self._train, frames, named_[0] if named_ else "auto")
+        if self._cycles is not None:
+            # The mean of a record that ends in mid-cycle holds a part of the cycle.
+            self._phase = self._cycles.features(
+                self._train.times_after(frames, np.zeros(1, int))
+            ).mean(0)
+        elif (
+            any(requests[0].fitted.module.traits.cycles for requests in self._requests)
+            and self._train is self._record
+        ):
+            raise ValueError(
+                "The models follow cycles, and X is too short to give their climatology. Pass "
+                "the training record as train."
+            )
+
+    @property
+    def channels(self) -> list[Any]:
+        """The channels' names, or else their numbers."""
+        return self.layout.channel_names or list(range(self.layout.n_channels))
+
+    def fluctuations(self) -> Iterator[np.ndarray]:
+        """Yield the training record's departures from its mean."""
+        return (self._alignment.apply(values) - self._mean for _, values in self._train.chunks())
+
+    def _forecast(self, requests: list[Request], rows: Windows) -> np.ndarray:
+        future = np.empty((len(rows), self.steps, *self.layout.shape))
+        owners = rows.groups if len(requests) > 1 else np.zeros(len(rows), int)
+        for owner in np.unique(owners):
+            request, own = requests[owner], owners == owner
+            end = self._record.starts[owner + 1] if len(requests) > 1 else len(self._record)
+            ends, length = (
+                rows.ends[own] - end + len(request.windows.record),
+                request.fitted.task.length,
+            )
+            given = replace(request.windows, ends=ends, length=min(length, request.windows.length))
+            values = request.restore(given, request.fitted.forecast(given, self.steps))
+            alignment = self.layout.align(request.reference.layout)
+            future[own] = alignment.apply(values.reshape(-1, *values.shape[2:])).reshape(
+                -1, *future.shape[1:]
+            )
+        return future - self._mean
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray]]:
+        """Yield the truth, each forecast and the climatology: (rows, steps, channels, *grid)."""
+        record = self._record
+        for part in chunks(len(self._rows), self.steps * record.frame_bytes):
+            rows = self._rows[part]
+            truth = record.read(rows.target_frames(self.steps).ravel())
+            truth = truth.reshape(len(rows), self.steps, *self.layout.shape) - self._mean
+            last, usual = record.filled(rows.ends)[:, None] - self._mean, np.zeros_like(truth)
+            forecasts = [np.broadcast_to(last, truth.shape), usual]
+            if self._cycles is not None:
+                features = self._cycles.features(rows.following_times(self.steps)) - self._phase
+                patterns = self._alignment.apply(self._cycles.patterns)
+                forecasts.append(usual := np.tensordot(features, patterns, 1).reshape(truth.shape))
+            yield truth, forecasts + [self._forecast(r, rows) for r in self._requests], usual

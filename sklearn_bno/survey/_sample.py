@@ -1,0 +1,44 @@
+"""Samples of a record's frames and cells, which bound the cost of a survey."""
+
+import numpy as np
+
+from .. import _memory
+from ..data import Record
+
+
+def sample(items: np.ndarray, count: int) -> np.ndarray:
+    """Return at most ``count`` of the items, in order, and always the same ones.
+
+    They are drawn at random since an even spacing could lock on to a flow's period.
+    """
+    return np.sort(np.random.default_rng(0).permutation(items)[: max(2, count)])
+
+
+def probe(record: Record, frames: np.ndarray, count: int = 512) -> np.ndarray:
+    """Return (frames, channels, cells) float64 values in some of the live cells."""
+    channels = record.layout.n_channels
+    cells = sample(np.flatnonzero(record.live.any(0)), count // channels + 16)
+    values = np.empty((len(frames), channels, len(cells)))
+    for part in _memory.chunks(len(frames), record.frame_bytes):
+        values[part] = record.filled(frames[part]).reshape(len(frames[part]), channels, -1)[
+            ..., cells
+        ]
+    return values
+
+
+def in_common_units(values: np.ndarray) -> np.ndarray:
+    """Return (frames, channels, cells) values as (frames, values) departures of like size."""
+    values = values - values.mean(0)
+    peaks = np.abs(values).max((0, 2), keepdims=True)
+    values /= np.where(peaks > 0, peaks, 1)
+    sizes = np.sqrt(np.square(values).mean((0, 2), keepdims=True))
+    return (values / np.where(sizes > 0, sizes, 1)).reshape(len(values), -1)
+
+
+def regress(record: Record, frames: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Return the (1 + features, channels, *grid) constant and slopes that fit some frames."""
+    weights = np.linalg.pinv(np.c_[np.ones(len(frames)), features], rcond=1e-3)
+    total = np.zeros((len(weights), record.live.size))
+    for part in _memory.chunks(len(frames), 2 * record.frame_bytes):
+        total += weights[:, part] @ record.filled(frames[part]).reshape(-1, record.live.size)
+    return total.reshape(-1, *record.live.shape)

@@ -1,0 +1,146 @@
+"""The variables of a record: their scales, their bounds, and which of them are no flow.
+
+A variable is a channel, or a part of one where its cells are plainly unlike things, as the
+columns of a table may be.
+"""
+
+import numpy as np
+
+from .. import _memory
+from ..data import Examples, Record
+from ._sample import sample
+
+# How far the fluctuations of like cells may differ: of sensors and along a short axis, and
+# between neighbours on a line. And by how many fluctuations their means may.
+_ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 30, 300
+_SHORT_AXIS = 8
+_FLAG_VALUES = 8
+# A variable that correlates less than this with every recent or later change is noise.
+_COHERENT = 0.1
+# A bound holds this share of the values, within this share of their range.
+_PILE, _AT_BOUND = 0.005, 1e-3
+_PEAK_ROOM = 0.05
+
+#: How a variable that is no flow goes on.
+HELD_AT_MEAN, HELD_AT_LAST = 1, 2
+
+
+def _moments(values: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and deviation of the values that are not NaN."""
+    # In units of the peak, the squares of huge values do not overflow.
+    peak = np.fmax.reduce(np.abs(values), axes, keepdims=True).astype(np.float64)
+    peak = np.where(peak > 0, peak, 1.0)
+    values, known = values / peak, ~np.isnan(values)
+    count = np.maximum(known.sum(axes, keepdims=True), 1)
+    mean = values.sum(axes, keepdims=True, where=known) / count
+    variance = np.square(values - mean).sum(axes, keepdims=True, where=known) / count
+    return peak * mean, peak * np.sqrt(variance)
+
+
+def _pooled_axes(record: Record, values: np.ndarray) -> tuple[int, ...]:
+    """Return the axes of (frames, channels, *grid) values along which a variable stays one."""
+    layout, pooled = record.layout, [0]
+    for axis, size in enumerate(layout.grid, start=2):
+        listed = layout.is_unordered or size <= _SHORT_AXIS or layout.axes[axis - 2].names
+        unlike = False
+        if size > 1 and (listed or len(layout.grid) == 1):
+            means, sizes = _moments(values[:: -(-len(values) // 128)], (0,))
+            others = tuple(a for a in range(values.ndim) if a not in (1, axis))
+            means, sizes = (part.mean(others) for part in (means, sizes))
+            for mean, size_of in zip(means, sizes, strict=True):
+                varies = size_of > 1e-12 * np.abs(mean)
+                mean, size_of = mean[varies], size_of[varies]
+                if len(mean) > 1:
+                    jumps = np.abs(np.diff(np.log(size_of)))
+                    spread = (
+                        np.ptp(np.log(size_of)) if listed else np.sort(jumps)[-min(2, len(jumps))]
+                    )
+                    unlike |= spread > np.log(_ALIKE if listed else _ALIKE_NEIGHBOURS)
+                    unlike |= bool(listed) and np.ptp(mean) > _ALIKE_MEANS * size_of.max()
+        pooled += [] if unlike else [axis]
+    return tuple(pooled)
+
+
+def _sampled(record: Record, frames: np.ndarray) -> np.ndarray:
+    return record.read(sample(frames, _memory.STATISTICS_BYTES // record.frame_bytes))
+
+
+def channel_statistics(record: Record, frames: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each variable's ``mean`` and ``scale``, to broadcast over (channels, *grid)."""
+    values = _sampled(record, frames)
+    mean, scale = (part[0] for part in _moments(values, _pooled_axes(record, values)))
+    return {"mean": mean, "scale": np.where(scale > 0, scale, np.where(mean, np.abs(mean), 1.0))}
+
+
+def _by_variable(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Arrange (frames, channels, *grid) values as (variables, frames, cells)."""
+    own = [axis for axis, size in enumerate(shape, start=1) if size > 1]
+    return np.moveaxis(values, own, range(len(own))).reshape(int(np.prod(shape)), len(values), -1)
+
+
+def held_variables(examples: Examples, scale: np.ndarray) -> np.ndarray | None:
+    """Mark the variables that are flags or noise beside a flow, and would spoil its forecast."""
+    record, table = examples.record, np.c_[examples.windows[:, -3:], examples.targets[:, 0]]
+    table = table[table[:, -1] >= 0]
+    if scale.size == 1 or len(table) < 16:
+        return None
+    table = table[sample(np.arange(len(table)), max(16, 2**18 // record.live.size))]
+    lagged = np.stack([_by_variable(record.filled(column), scale.shape) for column in table.T])
+    flags = np.array(
+        [(v == v.round()).all() and 1 < len(np.unique(v)) <= _FLAG_VALUES for v in lagged[-1]]
+    )
+    lagged = (lagged - lagged.mean(2, keepdims=True)).reshape(*lagged.shape[:2], -1)
+    lagged = lagged / scale.reshape(-1, 1)
+
+    def unit(values: np.ndarray) -> np.ndarray:
+        norms = np.linalg.norm(values, axis=-1, keepdims=True)
+        return values / np.where(norms > 0, norms, 1)
+
+    memory = np.abs((unit(lagged[:-1]) * unit(lagged[-1])).sum(2)).max(0)
+    chance = 3.5 / np.sqrt(lagged.shape[2])
+    noise = (memory < _COHERENT + chance) & lagged[-1].any(1)
+    flowing = ~(noise | flags) & (memory > 0.5)
+    if not flowing.any():
+        return None
+    # Noise that drives the flow, as a random forcing does, is kept.
+    drives = np.abs(unit(lagged[-2]) @ unit(lagged[-1] - lagged[-2])[flowing].T).max(1)
+    held = (
+        np.where(flags, HELD_AT_LAST, HELD_AT_MEAN)
+        * (flags | noise)
+        * (drives < _COHERENT + chance)
+    )
+    return held.reshape(scale.shape) if held.any() else None
+
+
+def _piles_up_at_least(values: np.ndarray) -> bool:
+    above = (values - values.min()) / np.ptp(values)
+    at_bound = np.count_nonzero(above <= _AT_BOUND)
+    nearby = np.count_nonzero(above <= 20 * _AT_BOUND) - at_bound
+    return int(at_bound) >= max(4, _PILE * values.size, int(nearby))
+
+
+def limits(record: Record, frames: np.ndarray, scale: np.ndarray) -> np.ndarray | None:
+    """Return each variable's (floor, ceiling), if the values of any pile up at a bound.
+
+    Such a variable is intermittent, and a linear model overshoots its onsets. So its other
+    end is bounded too, a little beyond the record's peak, unless that is still rising.
+    """
+    shape = (
+        (*scale.shape[:-1], record.layout.shape[-1]) if record.layout.is_unordered else scale.shape
+    )
+    variables = _by_variable(_sampled(record, frames), shape)
+    bounds = np.full((2, len(variables)), np.inf)
+    for at, values in enumerate(variables):
+        # A body that was filled with zeros is no bound of the flow.
+        values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)].astype(np.float64)
+        known = values[~np.isnan(values)]
+        piles = [known.size > 0 and _piles_up_at_least(sign * known) for sign in (1, -1)]
+        for side, sign in enumerate((-1, 1) if any(piles) else ()):
+            peaks, room = np.fmax.reduce(sign * values, 1), _PEAK_ROOM * np.ptp(known)
+            rising = (
+                np.fmax.reduce(peaks) > np.fmax.reduce(peaks[: 1 + 3 * len(peaks) // 4]) + 2 * room
+            )
+            if piles[side] or not rising:
+                bounds[side, at] = np.fmax.reduce(peaks) + room * (not piles[side])
+    bounds[0] *= -1
+    return bounds.reshape(2, *shape) if np.isfinite(bounds).any() else None

@@ -1,0 +1,28 @@
+"""All that a module is told about its record."""
+
+from typing import Any
+
+from ..data import Examples
+from ._cycles import fit_cycles
+from ._scales import channel_statistics, held_variables, limits
+from ._trend import fit_trend, growth_rate
+
+
+def survey(whole: Examples, head: Examples, *, cycles: Any, trend: bool) -> dict[str, Any]:
+    """Return the fields of a ``Traits``.
+
+    Scales come from the head. Cycles, trend, growth and bounds come from the whole, since its
+    end says most about what follows.
+    """
+    record, frames = whole.record, whole.frames()
+    traits: dict[str, Any] = channel_statistics(record, head.frames())
+    scale = traits["scale"]
+    traits |= {"held": held_variables(head, scale), "limits": limits(record, frames, scale)}
+    if not whole.continuous:
+        return traits
+    found = fit_cycles(record, frames, cycles)
+    return traits | {
+        "cycles": found and found._asdict(),
+        "trend": fit_trend(whole, found, scale) if trend else None,
+        "growth": growth_rate(whole),
+    }

@@ -1,0 +1,87 @@
+"""The Koopman side of a grid BNO: its record's operator, and the weights of its branches."""
+
+import copy
+
+import numpy as np
+import torch
+
+from ..data import Examples
+from ..nn import GridBNO
+from ..nn.koopman import GlobalKoopman, precise
+from ._architecture import Split
+from ._assessment import CALIBRATED_LEADS, rows_reaching
+from ._feed import Feed
+from ._global_fit import GlobalFit
+
+_RANKS = (8, 16, 32, 64, 128)
+_DELAYS = (2, 3)
+_BASIS_FRAMES = 512
+# The operator must not cost more as the record grows, nor its modes outgrow memory.
+_MAX_ROWS = 4096
+_MODE_VALUES = 2**23
+
+
+class Blend:
+    """Gives a module an operator fitted on the head, and at last one fitted on the whole."""
+
+    def __init__(self, module: GridBNO, feed: Feed, split: Split) -> None:
+        self._module, self._feed, self._split = module, feed, split
+        rank = max(_RANKS[0], min(_RANKS[-1], _MODE_VALUES // feed.shape.numel()))
+        on_head = self._basis(module.record_koopman, split.head, rank)
+        # One frame is spared to try the operator on.
+        choice = on_head.choose(
+            split.tail, _RANKS, np.clip(_DELAYS, 1, max(1, module.length - 1)).tolist()
+        )
+        on_head.finish(choice)
+        self._final = copy.deepcopy(module.record_koopman)
+        self._basis(self._final, split.whole, choice.rank).finish(choice)
+
+    def _basis(self, koopman: GlobalKoopman, part: Examples, rank: int) -> GlobalFit:
+        part = part[-_MAX_ROWS:] if len(part.record.runs) == 1 else part.spaced(_MAX_ROWS)
+        factor = 1 / self._module.stack.statistics.fluctuation
+        return GlobalFit(
+            koopman,
+            self._feed,
+            part,
+            rank,
+            _BASIS_FRAMES,
+            within_rows=part.continuous,
+            factor=factor,
+        )
+
+    @torch.no_grad()
+    def calibrate(self, count: int) -> None:
+        """Weigh the branches by how they forecast ``count`` rows of the tail."""
+        module, feed, (whole, head, tail) = self._module.eval(), self._feed, self._split
+        leads = max(CALIBRATED_LEADS, whole.horizon)
+        tail, parts = rows_reaching(tail, leads, count), []
+        leads = min(leads, int((tail.targets >= 0).any(0).sum()))
+        for rows, batch in feed.batches(tail.windows, leads, spare=3 * leads):
+            batch, ahead = module.traits.anomalies(batch, leads)
+            forecasts, backtests = module.branches(batch, leads)
+            targets = tail.targets[rows, :leads]
+            truth = feed.prepared(targets, as_targets=True)
+            if ahead is not None:
+                truth = 0 * truth + module.prepare(feed.raw(targets.clip(0)) - ahead, batch.live)
+            errors = (forecasts - truth[:, :, None]) / module.stack.statistics.fluctuation
+            errors = precise(errors.nan_to_num(0).flatten(3))
+            known = torch.from_numpy(targets >= 0).to(backtests.device)
+            parts.append(
+                (
+                    errors @ errors.mT / errors.shape[3],
+                    backtests,
+                    known,
+                    module.trials(batch, leads),
+                )
+            )
+        products, backtests, known, trials = map(torch.cat, zip(*parts, strict=True))
+        runs = [set(whole.record.run_of(part.windows[:, -1])) for part in (head, tail)]
+        if module.length == 1 and len(runs[0]) > 1 and runs[0] & runs[1]:
+            # It knows the tail's runs by heart, and no trial could show it failing on another.
+            products[:, :, 1, 1] = 1e6
+        module.fusion.calibrate(products, backtests, known, self._final.runaway)
+        module.fusion.set_alarms(trials)
+
+    def finish(self) -> None:
+        """Put in the operator that has seen the tail too."""
+        self._module.record_koopman = self._final
