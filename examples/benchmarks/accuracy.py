@@ -21,7 +21,7 @@ from sklearn_bno import (
     make_windows,
 )
 
-MODELS = ["persistence", "pydmd", "dmd", "global", "fno", "paper", "cnn", "bno"]
+MODELS = ["persistence", "pydmd", "record-pydmd", "dmd", "global", "fno", "paper", "cnn", "bno"]
 
 
 class Ours:
@@ -52,11 +52,14 @@ def variants(spec, seconds, seeds):
     if name in ("fno", "paper"):
         kind = {"fno": peers.FNO, "paper": peers.PlainPaper}[name]
         return [kind(seconds, seed, **options) for seed in range(seeds)], True
-    settings = itertools.product((12, 32, 64, 128), (2, 4))
+    settings = list(itertools.product((12, 32, 64, 128), (1, 2, 4)))
     return {
         "persistence": [peers.Persistence()],
-        "pydmd": [peers.PyDMD(rank) for rank in (4, 12, 19)],
-        "dmd": [Ours(DMDForecaster(rank)) for rank in (4, 12, 19)],
+        "pydmd": [peers.PyDMD(r, d) for r, d in itertools.product((4, 12, 19), (1, 2, 4))],
+        "dmd": [
+            Ours(DMDForecaster(r, delays=d)) for r, d in itertools.product((4, 12, 19), (1, 2, 4))
+        ],
+        "record-pydmd": [peers.RecordPyDMD(rank, delays) for rank, delays in settings],
         "global": [Ours(DMDForecaster(r, delays=d, scope="global")) for r, d in settings],
     }[name], False
 

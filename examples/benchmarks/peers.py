@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from common import LENGTH
 from pydmd import DMD
+from pydmd.utils import pseudo_hankel_matrix
 from torch import nn
 
 
@@ -22,19 +23,49 @@ class Persistence:
 class PyDMD(Persistence):
     """Exact DMD of each window, continued from its last frame."""
 
-    def __init__(self, rank=12):
-        self.rank = rank
+    def __init__(self, rank=12, delays=1):
+        self.rank, self.delays = rank, delays
 
     def forecast(self, windows, steps):
         future = np.empty((len(windows), steps, windows[0, 0].size), windows.dtype)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Input data condition number")
             for row, window in enumerate(windows):
-                dmd = DMD(svd_rank=self.rank, exact=True, opt=len(window) - 1)
-                dmd.fit(window.reshape(len(window), -1).T)
+                dmd = DMD(svd_rank=self.rank, exact=True, opt=len(window) - self.delays)
+                columns = window.reshape(len(window), -1).T
+                dmd.fit(columns if self.delays == 1 else pseudo_hankel_matrix(columns, self.delays))
                 powers = dmd.eigs[:, None] ** np.arange(1, steps + 1)
-                future[row] = (dmd.modes @ (dmd.amplitudes[:, None] * powers)).real.T
+                future[row] = (
+                    dmd.modes[-len(columns) :] @ (dmd.amplitudes[:, None] * powers)
+                ).real.T
         return future.reshape(len(windows), steps, *windows.shape[2:])
+
+
+class RecordPyDMD(Persistence):
+    """One DMD of the whole centred record, with delays, continued from each window's end."""
+
+    def __init__(self, rank=64, delays=1):
+        self.rank, self.delays = rank, delays
+
+    def states(self, frames, stride):
+        count = frames.shape[-2] - (self.delays - 1) * stride
+        lags = [frames[..., lag * stride :, :][..., :count, :] for lag in range(self.delays)]
+        return np.concatenate(lags, -1)
+
+    def fit(self, train, stride):
+        self.mean = train.mean(0).ravel()
+        states = self.states(train.reshape(len(train), -1) - self.mean, stride).T
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Input data condition number")
+            self.dmd = DMD(svd_rank=self.rank).fit(states[:, :-stride], states[:, stride:])
+        return self
+
+    def forecast(self, windows, steps):
+        frames = windows[:, -self.delays :].reshape(len(windows), self.delays, -1) - self.mean
+        amplitudes = np.linalg.pinv(self.dmd.modes) @ self.states(frames, 1)[:, 0].T
+        powers = self.dmd.eigs[:, None] ** np.arange(1, steps + 1)
+        future = (amplitudes.T[:, None] * powers.T) @ self.dmd.modes[-len(self.mean) :].T
+        return (future.real + self.mean).reshape(len(windows), steps, *windows.shape[2:])
 
 
 class Network:

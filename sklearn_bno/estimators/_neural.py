@@ -65,13 +65,13 @@ trend : bool, default=True
     Whether to carry on a steady trend, where that pays on the end of the record.
 max_epochs : "auto" or int, default="auto"
     Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
-    after 16,000 examples, or sooner on a short record. For ``"paper"`` it takes 10,000
-    steps.
+    after 16,000 examples, or sooner on a short record. What is left when the tail
+    stops improving goes to further networks. For ``"paper"`` it takes 10,000 steps.
 max_time : float, default=None
     Seconds for the whole of ``fit``. The learning rate decays to fit them. The number
     of steps then depends on the machine, so a seed no longer fixes the result.
 batch_size : "auto" or int, default="auto"
-    Examples in a step: by default 6, and the paper's 10.
+    Examples in a step: by default 2 to 16, by the size of a frame, and the paper's 10.
 learning_rate : "auto" or float, default="auto"
     The highest rate: by default 0.03 for Muon, or less with batches under 6, and the
     paper's 0.001 for Adam.
@@ -98,7 +98,7 @@ Attributes
 net_ : skorch.NeuralNet
     The net around the torch module.
 history_ : DataFrame
-    A row for each epoch, with the training objective as ``train_loss`` and ``valid_loss``.
+    A row for each epoch of the first network, with its ``train_loss`` and ``valid_loss``.
 horizon_ : int
     The number of frames that ``predict`` returns.
 grid_ : tuple of int
@@ -108,8 +108,8 @@ n_features_in_ : int
 min_length_ : int
     The fewest frames that ``forecast`` starts from.
 train_loss_, validation_loss_ : float
-    The kept weights' mean squared error of z-scores over the horizon, on up to 64
-    training rows and 64 rows of the tail."""
+    The mean squared error of z-scores over the horizon, on up to 64 training rows and
+    64 rows of the tail, measured before anything is refitted on the tail."""
 
 
 def _is_device(value: Any) -> bool:
@@ -127,7 +127,7 @@ class NeuralForecaster(BaseForecaster):
     """The options and the fit that the BNO and the CNN share."""
 
     _rules: ClassVar[Rules] = {
-        "rank": [integer()],
+        "rank": [AUTO, integer()],
         "n_layers": [integer(1, 64)],
         "kernel_size": [
             AUTO,
@@ -279,6 +279,8 @@ class NeuralForecaster(BaseForecaster):
         other._check_params()
         name = "paper" if state["module"] == "paper" else "grid bno" if rank else "grid"
         settings = state["settings"] | {"rank": rank and int(rank)}
+        settings.pop("window_rank", None)
+        settings |= {"window_rank": settings["rank"]} if name == "grid bno" else {}
         net = ForecastNet.around(MODULES[name], settings, self._device())
         set_tensors(
             net.module_.get_submodule("stack"),
@@ -344,8 +346,9 @@ class BNORegressor(NeuralForecaster):
 
     Parameters
     ----------
-    rank : int, default=12
-        The most modes in the DMD of a window. It is cut to what the window holds.
+    rank : "auto" or int, default="auto"
+        The most modes in every DMD of the model. ``"auto"`` chooses on held-out rows: up to 128
+        for the record's DMD, and 6, 12 or 18 for a window's. For ``"paper"`` it is 12.
     {shared parameters}
 
     Examples
@@ -359,7 +362,7 @@ class BNORegressor(NeuralForecaster):
 
     def __init__(
         self,
-        rank: int = 12,
+        rank: int | str = "auto",
         *,
         n_layers: int = 1,
         kernel_size: int | str = "auto",

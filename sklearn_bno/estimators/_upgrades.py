@@ -30,7 +30,10 @@ def _grid_of_1(settings: State, arrays: State) -> None:
         "strides": strides,
         "widths": [32, 48, 64, 64][:levels],
         "blocks": [3, 3, 2, 1][:levels],
+        "overview": False,
+        "shifts": False,
     }
+    settings |= {"local": True, "induction": False, "drivers": 0, "spares": 0}
     settings["memory"], settings["corrector"] = settings.pop("history"), None
     settings["tuning"] = {
         "delays": 2,
@@ -50,7 +53,10 @@ def _grid_of_1(settings: State, arrays: State) -> None:
         arrays[f"stack.statistics.{name}"] = arrays.pop(f"stack.{name}")
     for name in ("drift", "energy"):
         arrays[f"stack.statistics.{name}"] = np.full_like(arrays["stack.statistics.pace"], np.inf)
+    arrays["stack.statistics.induction"] = np.ones_like(arrays["stack.statistics.pace"])
+    arrays["stack.statistics.conserved"] = np.zeros_like(arrays["stack.statistics.pace"], bool)
     if settings["rank"]:
+        settings["window_rank"] = settings["rank"]
         arrays["fusion.error_growth"] = np.full(1, 1.5, np.float32)
         arrays["fusion.handover"] = np.array([np.inf, 0], np.float32)
         arrays["fusion.alarms"] = np.full((2, 2), np.inf, np.float32)

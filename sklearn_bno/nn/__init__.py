@@ -6,11 +6,11 @@ from ._dmd import GlobalDMD, WindowDMD
 from ._forecaster import Forecaster, Network, set_tensors, tensors_of
 from ._grid_bno import GridBNO
 from ._grid_network import GridNetwork
+from ._induction import inverse_gradient
 from ._paper import FILTERS, PaperNetwork
 from ._resample import resample
 from ._stack import as_plane
 from ._statistics import FlowStatistics
 from ._traits import Traits
 from ._tuning import Tuning
-from ._unet import plan
 from .koopman import Koopman

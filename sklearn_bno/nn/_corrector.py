@@ -20,12 +20,16 @@ class Corrector(nn.Module):
         """Return the weights that act as hidden matrices, stored channels last."""
         return []
 
-    def encode(self, fixed: Tensor) -> Tensor:
+    def offset(self, turn: int) -> tuple[int, ...]:
+        """Return how the call with this number views the grid, if calls differ in that."""
+        return ()
+
+    def encode(self, fixed: Tensor, offset: tuple[int, ...]) -> Tensor:
         """Do the work on (1, fields, *grid) fixed fields that every row and step shares."""
         return fixed
 
     def forward(
-        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None
+        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None, offset: tuple[int, ...]
     ) -> tuple[Tensor, Tensor | None]:
         """Return (rows, outputs, *grid) changes, and any features for the next layer.
 
@@ -56,7 +60,7 @@ class Plugged(Corrector):
             self.module = self.factory(*self.sizes)
 
     def forward(
-        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None
+        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None, offset: tuple[int, ...]
     ) -> tuple[Tensor, Tensor | None]:
         """Return (rows, outputs, *grid) changes, and no features."""
         _, outputs, grid = self.sizes

@@ -90,6 +90,10 @@ class Network(Forecaster):
     grid: tuple[int, ...]
     reads: int
 
+    def chosen(self) -> dict[str, Any]:
+        """Return the settings that training chose."""
+        return {}
+
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
     """Return a module's weights and buffers. A ``state_dict`` may hold other things too."""

@@ -17,12 +17,16 @@ _NEGLIGIBLE = 1e-7
 class GridBNO(GridNetwork):
     """The grid BNO. The window's DMD needs no grid, and carries the detail."""
 
-    def __init__(self, rank: int, **network: Any) -> None:
+    def __init__(self, rank: int, window_rank: int, **network: Any) -> None:
         super().__init__(rank=rank, **network)
         self.frames_per_row += 2 * self.length
-        self.koopman = Koopman(rank, delays=self.tuning.delays, max_growth=self.tuning.bound)
+        self.koopman = Koopman(window_rank, delays=self.tuning.delays, max_growth=self.tuning.bound)
         self.record_koopman = GlobalKoopman("last", self.tuning.bound)
         self.fusion = Fusion(self.tuning)
+
+    def chosen(self) -> dict[str, Any]:
+        """Return the settings that training chose."""
+        return super().chosen() | {"window_rank": self.koopman.rank}
 
     def fewest_frames(self, length: int) -> int:
         """Return the frames that the corrector and the record's operator read."""

@@ -46,6 +46,10 @@ class GridNetwork(Network):
         )
         self.frames_per_row = 128 + 3 * self.reads
 
+    def chosen(self) -> dict[str, Any]:
+        """Return the settings that training chose."""
+        return {"spares": len(self.stack.spares)}
+
     def fewest_frames(self, length: int) -> int:
         """Return the frames that the corrector reads."""
         return self.stack.memory

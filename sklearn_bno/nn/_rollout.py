@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._stack import GridStack
+from ._stack import Encodings, GridStack
 from ._statistics import FlowStatistics
 
 
@@ -36,9 +36,10 @@ def roll_out(stack: GridStack, windows: Tensor, room: Tensor) -> Tensor:
     Each frame is the mean of the forecasts that up to ``leads`` earlier steps made
     of it, which cancels much of their error at no cost.
     """
-    flow, fixed, last = stack.statistics, stack.encode_fixed(), windows[:, -1]
+    flow, last = stack.statistics, windows[:, -1]
+    encodings: Encodings = {}
     recent = windows[:, -stack.memory :]
-    frozen = ~flow.seen | ((flow.activity == 0) & (recent == last[:, None]).all(1))
+    frozen = ~flow.seen | (((flow.activity == 0) & stack.local) & (recent == last[:, None]).all(1))
     # Any cell may come to hold what the most active one has, but no more.
     reach = flow.reach.reshape(len(flow.reach), -1).amax(1).view_as(flow.fluctuation)
     limit, windows = stack.tuning.headroom * reach, windows * flow.seen
@@ -46,7 +47,7 @@ def roll_out(stack: GridStack, windows: Tensor, room: Tensor) -> Tensor:
     pending: list[Tensor] = []
     future = windows.new_empty(len(windows), len(room), *windows.shape[2:])
     for step, factor in enumerate(room):
-        pending = [stack.step(windows, fixed), *pending[: stack.leads - 1]]
+        pending = [stack.step(windows, None, step, encodings), *pending[: stack.leads - 1]]
         frame = torch.stack([guess[:, age] for age, guess in enumerate(pending)]).mean(0)
         bound = (windows[:, -1] - flow.mean_flow).abs().maximum(factor * limit)
         frame = frame.clamp(flow.mean_flow - bound, flow.mean_flow + bound)

@@ -1,5 +1,6 @@
 """The trained part of the grid architecture: one step of its Banach layers."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -9,10 +10,14 @@ from torch import Tensor, nn
 from ._batch import Batch
 from ._corrector import Corrector, CorrectorFactory, Plugged
 from ._forecaster import Stack
+from ._induction import inverse_gradient
 from ._statistics import FlowStatistics
 from ._tuning import Tuning
 from ._unet import UNet
 from .koopman import Koopman
+
+#: What the fixed fields give each corrector at each offset, while the weights stay as they are.
+Encodings = dict[tuple[Corrector, tuple[int, ...]], Tensor]
 
 
 class GridStack(Stack):
@@ -37,6 +42,14 @@ class GridStack(Stack):
         What builds the user's module.
     unet : dict
         Otherwise, the plan of the U-Net.
+    local : bool
+        Whether the correctors see the mean flow and its activity.
+    induction : bool
+        Whether they see the inverse gradient of the last frame.
+    drivers : int
+        The number of further fields that a step's inputs make.
+    spares : int
+        Further sets of layers, trained apart, whose forecasts are averaged with the first's.
     """
 
     def __init__(
@@ -53,72 +66,116 @@ class GridStack(Stack):
         share_weights: bool,
         corrector: CorrectorFactory | None,
         unet: dict[str, Any],
+        local: bool,
+        induction: bool,
+        drivers: int,
+        spares: int,
     ) -> None:
         super().__init__()
         self.memory, self.leads, self.n_layers, self.tuning = memory, leads, n_layers, tuning
         self.grid, self.periodic = as_plane(grid, 1), as_plane(periodic, False)
+        self.local, self.induction = local, induction
         self.statistics = FlowStatistics(channels, grid)
         self.koopman = None
         if rank and n_layers > 1:
             self.koopman = Koopman(rank, delays=tuning.delays, max_growth=tuning.layer_growth)
         fixed, outputs = 2 * channels + len(self.grid), channels * leads
 
-        def build(inputs: int) -> Corrector:
+        def build(frames: int) -> Corrector:
+            inputs = channels * (frames + induction * len(grid)) + drivers
             if corrector is not None:
                 return Plugged(corrector, inputs + fixed, outputs, grid)
             return UNet(inputs, fixed, outputs, self.grid, kernel_size, self.periodic, **unet)
 
         frames = [memory] + [memory + leads * (2 if rank else 1)] * (n_layers - 1)
-        layers = (build(channels * count) for count in (frames[-1:] if share_weights else frames))
-        self.layers = cast(Sequence[Corrector], nn.ModuleList(layers))
+        layers = nn.ModuleList(map(build, frames[-1:] if share_weights else frames))
+        self.layers = cast(Sequence[Corrector], layers)
+        self.spares = nn.ModuleList(copy.deepcopy(layers) for _ in range(spares))
 
     def reset(self, generator: torch.Generator) -> None:
         """Draw the weights."""
         for layer in self.layers:
             layer.reset(generator)
 
-    def encode_fixed(self) -> list[Tensor]:
-        """Return each layer's encoding of the mean flow, its activity and the position."""
+    def _fixed(self) -> Tensor:
+        """Return the mean flow, its activity and the position."""
         flow = self.statistics
         axes = [
             torch.linspace(-1, 1, size, device=flow.reach.device) * (not wraps)
             for size, wraps in zip(self.grid, self.periodic, strict=True)
         ]
         fixed = torch.cat([flow.mean_flow, flow.activity / flow.fluctuation]).view(-1, *self.grid)
-        fixed = torch.cat([fixed, torch.stack(torch.meshgrid(*axes, indexing="ij"))])[None]
-        return [layer.encode(fixed) for layer in self.layers]
+        return torch.cat([fixed * self.local, torch.stack(torch.meshgrid(*axes, indexing="ij"))])[
+            None
+        ]
 
-    def step(self, windows: Tensor, fixed: list[Tensor]) -> Tensor:
-        """Return (rows, leads, channels, *grid) from windows that are 0 in unseen cells."""
+    def strength(self, frames: Tensor) -> Tensor:
+        """Return frames in fluctuations, less any mean flow that would dwarf those."""
         flow = self.statistics
-        recent, size = windows[:, -self.memory :], flow.pace
-        # A mean flow that dwarfs the fluctuation would hide it from the convolutions.
-        level = flow.mean_flow * (1 - (self.tuning.visible_mean * flow.fluctuation).clamp(max=1))
+        hidden = 1 - (self.tuning.visible_mean * flow.fluctuation).clamp(max=1)
+        return (frames - flow.mean_flow * (hidden * self.local)) / flow.fluctuation
+
+    def _state(self, windows: Tensor) -> Tensor:
+        """Return what every layer reads of some windows, as (rows, frames, channels, *grid)."""
+        flow, last = self.statistics, self.strength(windows[:, -1:])
         # Changes get their own scale, for flows that move little from frame to frame.
-        state = torch.cat(
-            [recent.diff(dim=1) / size, (recent[:, -1:] - level) / flow.fluctuation], 1
-        )
+        parts = [windows[:, -self.memory :].diff(dim=1) / flow.pace, last]
+        if self.induction:
+            parts.append(inverse_gradient(last[:, 0], self.periodic) / flow.induction)
+        return torch.cat(parts, 1)
+
+    def _refine(
+        self,
+        layers: Sequence[Corrector],
+        windows: Tensor,
+        state: Tensor,
+        drivers: Tensor | None,
+        turn: int,
+        encodings: Encodings,
+    ) -> Tensor:
+        flow, offset, features = self.statistics, layers[0].offset(turn), None
         estimate = windows[:, -1:].expand(-1, self.leads, *windows.shape[2:])
-        features = None
         for depth in range(self.n_layers):
-            own, guesses = depth % len(self.layers), []
-            if depth or len(self.layers) < self.n_layers:
+            layer, guesses = layers[depth % len(layers)], []
+            if depth or len(layers) < self.n_layers:
                 guesses.append(estimate - windows[:, -1:])
                 if self.koopman is not None:
                     known = torch.cat([windows[:, 1:], estimate[:, :1]], 1) if depth else windows
                     dmd = self.koopman(known, steps=self.leads, first_lead=0 if depth else 1)
                     guesses.append(dmd - estimate)
-            fields = (
-                torch.cat([state, *(guess / size for guess in guesses)], 1) if guesses else state
-            )
-            fields = fields.reshape(len(fields), -1, *self.grid)
-            change, features = self.layers[own](fields, fixed[own], features)
-            estimate = estimate + change.reshape(estimate.shape) * size
+            parts = [
+                state,
+                *(guess / flow.pace for guess in guesses),
+                *([] if drivers is None else [drivers]),
+            ]
+            parts = [part.reshape(len(part), -1, *self.grid) for part in parts]
+            if (layer, offset) not in encodings:
+                encodings[layer, offset] = layer.encode(self._fixed(), offset)
+            fields = torch.cat(parts, 1) if parts[1:] else parts[0]
+            change, features = layer(fields, encodings[layer, offset], features, offset)
+            change = change.reshape(estimate.shape)
+            change = change - flow.conserved * flow.cell_mean(change * flow.seen)
+            estimate = estimate + change * flow.pace
         return estimate
 
+    def step(
+        self, windows: Tensor, drivers: Tensor | None, turn: int, encodings: Encodings
+    ) -> Tensor:
+        """Return (rows, leads, channels, *grid) from windows that are 0 in unseen cells."""
+        state, sets = (
+            self._state(windows),
+            [self.layers, *cast(Sequence[Sequence[Corrector]], self.spares)],
+        )
+        guesses = [
+            self._refine(layers, windows, state, drivers, turn + at, encodings)
+            for at, layers in enumerate(sets)
+        ]
+        return torch.stack(guesses).mean(0) if guesses[1:] else guesses[0]
+
     def forward(self, batch: Batch) -> Tensor:
-        """Forecast (rows, leads, channels, *grid) from prepared windows."""
-        return self.step(batch.frames, self.encode_fixed())
+        """Forecast (rows, leads, channels, *grid) from prepared windows, without the spares."""
+        turn = int(torch.randint(2**16, ())) if self.training else 0
+        return self._refine(self.layers, batch.frames, self._state(batch.frames), None, turn, {})
 
 
 def as_plane(values: Sequence, filler: object) -> tuple:

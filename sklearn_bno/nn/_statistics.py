@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 _STATIONARY_DRIFT = 0.5
 _ENERGY_ROOM = 1.05
+_CONSERVED = 1e-3
 
 
 class FlowStatistics(nn.Module):
@@ -20,6 +21,10 @@ class FlowStatistics(nn.Module):
         The cells that held values.
     fluctuation, pace : Tensor of shape (channels, 1, ...)
         Each channel's RMS departure from the mean flow, and its RMS change in one step.
+    induction : Tensor of shape (channels, 1, ...)
+        The RMS of its inverse gradient, if the corrector reads that.
+    conserved : Tensor of shape (channels, 1, ...)
+        Whether its mean over the grid never changed.
     drift, energy : Tensor of shape (channels, 1, ...)
         In fluctuations, the most that a running mean of the departure, and of its square, came
         to. They are infinite unless the record is long and stationary.
@@ -31,6 +36,8 @@ class FlowStatistics(nn.Module):
     seen: Tensor
     fluctuation: Tensor
     pace: Tensor
+    induction: Tensor
+    conserved: Tensor
     drift: Tensor
     energy: Tensor
 
@@ -39,8 +46,9 @@ class FlowStatistics(nn.Module):
         for name in ("mean_flow", "activity", "reach"):
             self.register_buffer(name, torch.zeros(channels, *grid))
         self.register_buffer("seen", torch.ones(channels, *grid, dtype=torch.bool))
-        for name in ("fluctuation", "pace"):
+        for name in ("fluctuation", "pace", "induction"):
             self.register_buffer(name, torch.ones(channels, *[1] * len(grid)))
+        self.register_buffer("conserved", torch.zeros_like(self.pace, dtype=torch.bool))
         for name in ("drift", "energy"):
             self.register_buffer(name, torch.full_like(self.pace, torch.inf))
 
@@ -85,3 +93,5 @@ class FlowStatistics(nn.Module):
         self.activity = (frames - self.mean_flow).square_().mean(0).sqrt() * (high > low)
         self.reach = torch.maximum(high - self.mean_flow, self.mean_flow - low)
         self.fluctuation, self.pace = size(self.activity**2), size(changes.square().mean(0))
+        gained = self.cell_mean(changes * seen).square().mean(0).sqrt()
+        self.conserved = (gained < _CONSERVED * self.pace) & (seen[0].numel() > 1)

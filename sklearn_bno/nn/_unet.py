@@ -11,40 +11,6 @@ from torch.nn.functional import pad, silu
 from ._convolution import convolution_precision
 from ._corrector import Corrector
 
-_WIDTHS = (32, 48, 64, 64)
-_BLOCKS = (3, 3, 2, 1)
-# Cost grows with the number of patches, and a patch holds no more than a block can carry.
-_MAX_PATCHES = 1024
-_MAX_PATCH_CELLS = 32
-# Levels stop once a few convolutions span the grid.
-_COARSEST_SIZE = 16
-
-
-def _halvable(sizes: Sequence[int], periodic: Sequence[bool]) -> list[int]:
-    """Return 2 for each axis that can be halved, else 1. A period must stay whole."""
-    return [
-        2 if size >= 6 and not (wraps and size % 2) else 1
-        for size, wraps in zip(sizes, periodic, strict=True)
-    ]
-
-
-def plan(grid: Sequence[int], periodic: Sequence[bool]) -> dict[str, Any]:
-    """Return the ``strides``, ``widths`` and ``blocks`` of a U-Net that suits a grid."""
-    sizes, strides = list(grid), [[1] * len(grid)]
-    while len(strides) < len(_WIDTHS) and (len(strides) == 1 or max(sizes) > _COARSEST_SIZE):
-        stride = _halvable(sizes, periodic)
-        if max(stride) == 1:
-            break
-        patch = [a * b for a, b in zip(strides[0], stride, strict=True)]
-        many = math.prod(sizes) > _MAX_PATCHES and math.prod(patch) <= _MAX_PATCH_CELLS
-        if many and len(strides) == 1:
-            strides[0] = patch
-        else:
-            strides.append(stride)
-        sizes = [-(-size // step) for size, step in zip(sizes, stride, strict=True)]
-    levels = len(strides)
-    return {"strides": strides, "widths": list(_WIDTHS[:levels]), "blocks": list(_BLOCKS[:levels])}
-
 
 class Convolution(nn.Module):
     """A 2-D or 3-D convolution that reaches ``halo`` cells beyond each patch.
@@ -96,8 +62,21 @@ class Block(nn.Module):
         return hidden + self.mix(silu(self.spatial(hidden)))
 
 
+class Overview(nn.Module):
+    """Mixes the grid's mean features back in, so that every cell knows something of all others."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gather, self.mix = nn.Linear(width, width), nn.Linear(width, width)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """Refine (batch, width, *grid) features."""
+        cells = tuple(range(2, hidden.ndim))
+        return hidden + self.mix(silu(self.gather(hidden.mean(cells))))[(..., *[None] * len(cells))]
+
+
 class UNet(Corrector):
-    """Maps fields to fields through patches of cells, on up to four levels.
+    """Maps fields to fields through patches of cells, on several levels.
 
     Parameters
     ----------
@@ -111,6 +90,11 @@ class UNet(Corrector):
         The patch size, then the stride from each level to the next.
     widths, blocks : sequence of int
         The features of each level, and its blocks on the way down.
+    overview : bool
+        Whether the coarsest level also sees the mean over the grid.
+    shifts : bool
+        Whether the patches are laid at a different offset in each call. A flow is then learned
+        once, and not anew for each place in a patch.
     """
 
     def __init__(
@@ -124,14 +108,22 @@ class UNet(Corrector):
         strides: Sequence[Sequence[int]],
         widths: Sequence[int],
         blocks: Sequence[int],
+        overview: bool,
+        shifts: bool,
     ) -> None:
         super().__init__()
         self.grid, self.patch = tuple(grid), tuple(strides[0])
         totals = [math.prod(steps) for steps in zip(*strides, strict=True)]
-        sizes = [-(-size // total) * total for size, total in zip(grid, totals, strict=True)]
-        self.padding = [
-            n for size, full in zip(grid, sizes, strict=True) for n in (full - size, 0)
-        ][::-1]
+        self.periodic = tuple(periodic)
+        #: The number of offsets along each axis. Beyond an open end they need room.
+        self.offsets = [
+            (total if wraps else step) if shifts else 1
+            for total, step, wraps in zip(totals, self.patch, periodic, strict=True)
+        ]
+        self.padded = sizes = [
+            size if wraps else -(-(size + count - 1) // total) * total
+            for size, count, total, wraps in zip(grid, self.offsets, totals, periodic, strict=True)
+        ]
         ones, zeros = [1] * len(grid), [0] * len(grid)
         transposed: Any = nn.ConvTranspose2d if len(grid) == 2 else nn.ConvTranspose3d
         self.encoders, self.decoders, self.downs, self.ups = (nn.ModuleList() for _ in range(4))
@@ -141,7 +133,7 @@ class UNet(Corrector):
             if level == 0:
                 self.stem = Convolution(inputs, width, stride, halo, periodic)
                 self.static_stem = Convolution(fixed, width, stride, halo, periodic, bias=False)
-                self.position = nn.Parameter(torch.zeros(1, *sizes, width))
+                self.position = None if shifts else nn.Parameter(torch.zeros(1, *sizes, width))
                 self.head = Convolution(width, outputs * math.prod(stride), ones, halo, periodic)
             else:
                 self.downs.append(Convolution(widths[level - 1], width, stride, zeros, periodic))
@@ -150,6 +142,7 @@ class UNet(Corrector):
             self.encoders.append(nn.Sequential(*encoder))
             if level < len(strides) - 1:
                 self.decoders.append(Block(width, halo, periodic))
+        self.overview = Overview(widths[-1]) if overview else nn.Identity()
         self.memory_format = torch.channels_last if len(grid) == 2 else torch.channels_last_3d
         for module in self.children():
             module.to(memory_format=self.memory_format)  # type: ignore[call-overload]
@@ -163,35 +156,52 @@ class UNet(Corrector):
         for block in self.modules():
             if isinstance(block, Block):
                 nn.init.zeros_(block.mix.layer.weight)
+            elif isinstance(block, Overview):
+                nn.init.zeros_(block.mix.weight)
 
     def kernels(self) -> list[nn.Parameter]:
         """Return the weights that act as hidden matrices."""
         ends = (self.position, self.head.layer.weight)
         return [w for w in self.parameters() if w.ndim > 1 and all(w is not end for end in ends)]
 
-    def _padded(self, fields: Tensor) -> Tensor:
-        fields = pad(fields, self.padding) if any(self.padding) else fields
+    def offset(self, turn: int) -> tuple[int, ...]:
+        """Return the offset of the patches in a call; successive turns move it along every axis."""
+        offset = []
+        for count in self.offsets:
+            offset.append(turn % count)
+            turn += turn // count
+        return tuple(offset)
+
+    def _placed(self, fields: Tensor, offset: Sequence[int]) -> Tensor:
+        padding: list[int] = []
+        for axis, (by, size, full) in enumerate(zip(offset, self.grid, self.padded, strict=True)):
+            if self.periodic[axis] and by:
+                fields, by = fields.roll(by, 2 + axis), 0
+            padding[:0] = by, full - size - by
+        fields = pad(fields, padding) if any(padding) else fields
         return fields.contiguous(memory_format=self.memory_format)
 
-    def encode(self, fixed: Tensor) -> Tensor:
+    def encode(self, fixed: Tensor, offset: tuple[int, ...]) -> Tensor:
         """Return the features that (1, fields, *grid) fixed fields give every row."""
         with convolution_precision(self, fixed.device, len(self.grid)):
-            features = self.static_stem(self._padded(fixed))
+            features = self.static_stem(self._placed(fixed, offset))
+        if self.position is None:
+            return features
         return features + self.position.movedim(-1, 1).to(features.dtype)
 
     def forward(
-        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None
+        self, fields: Tensor, fixed: Tensor, earlier: Tensor | None, offset: tuple[int, ...]
     ) -> tuple[Tensor, Tensor]:
         """Return (rows, outputs, *grid) changes, and the last features."""
         with convolution_precision(self, fields.device, len(self.grid)):
-            hidden = self.stem(self._padded(fields)) + (
+            hidden = self.stem(self._placed(fields, offset)) + (
                 fixed if earlier is None else earlier + fixed
             )
             skips = []
             for encoder, down in zip(self.encoders, self.downs, strict=False):
                 skips.append(encoder(hidden))
                 hidden = down(skips[-1])
-            hidden = self.encoders[-1](hidden)
+            hidden = self.overview(self.encoders[-1](hidden))
             for level in reversed(range(len(skips))):
                 hidden = self.decoders[level](skips[level] + self.ups[level](hidden))
             patches = self.head(hidden).float().unflatten(1, (-1, *self.patch))
@@ -201,4 +211,7 @@ class UNet(Corrector):
         order = [dim for axis in range(axes) for dim in (2 + axes + axis, 2 + axis)]
         sizes = [size * step for size, step in zip(hidden.shape[2:], self.patch, strict=True)]
         cells = patches.permute(0, 1, *order).reshape(len(fields), -1, *sizes)
-        return cells[(..., *map(slice, self.grid))], hidden
+        for axis, (by, size) in enumerate(zip(offset, self.grid, strict=True), start=2):
+            wraps = self.periodic[axis - 2] and by
+            cells = cells.roll(-by, axis) if wraps else cells.narrow(axis, by, size)
+        return cells, hidden

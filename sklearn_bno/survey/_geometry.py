@@ -1,14 +1,21 @@
-"""Which axes of a grid wrap around."""
+"""What kind of flow a record shows, as far as that decides the corrector."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .._memory import CHUNK_BYTES
-from ..data import Record
+from .._memory import CHUNK_BYTES, STATISTICS_BYTES
+from ..data import Examples, Record
 from ._sample import sample
 
 # Squared, how much more than neighbouring cells the two ends of a periodic axis may differ.
 _SEAM = 2.0
 _SEAM_FRAMES = 64
+_CHARACTER_ROWS = 96
+# A pattern counts from this size, in fluctuations, and this correlation between two halves.
+_MARKED, _LASTING = 0.2, 0.6
+# Second differences in time over first ones; and a correlation with the advection term.
+_SMOOTH, _INDUCED = 0.5, 0.4
 
 
 def periodic_axes(record: Record, frames: np.ndarray) -> list[bool]:
@@ -27,3 +34,62 @@ def periodic_axes(record: Record, frames: np.ndarray) -> list[bool]:
         unrelated = np.square(around.take([1, 2], axis)).sum()
         wraps.append(bool(size >= 8 and seam < min(_SEAM * (inner + outer) / 2, unrelated / 2)))
     return wraps
+
+
+class Character(NamedTuple):
+    """What sets one flow's corrector apart from another's.
+
+    Attributes
+    ----------
+    local : bool
+        Whether the mean flow or its activity has a lasting pattern, as it has around a body.
+    smooth : bool
+        Whether frames change so gradually that two of them show where the flow is going.
+    induced : bool
+        Whether a channel is carried by the velocity that it induces, as vorticity is.
+    """
+
+    local: bool
+    smooth: bool
+    induced: bool
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    first, second = first - first.mean(), second - second.mean()
+    return float(np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
+
+
+def _is_induced(frames: np.ndarray, changes: np.ndarray) -> bool:
+    """Compare (count, y, x) changes with the advection of frames that are taken for vorticity."""
+    shape = frames.shape[1:]
+    squares = np.fft.fftfreq(shape[0])[:, None] ** 2 + np.fft.rfftfreq(shape[1]) ** 2
+    stream = np.fft.irfft2(np.fft.rfft2(frames) / np.where(squares, squares, np.inf), shape)
+    (stream_y, stream_x), (along_y, along_x) = (
+        np.gradient(f, axis=(1, 2)) for f in (stream, frames)
+    )
+    return abs(_correlation(stream_y * along_x - stream_x * along_y, changes)) > _INDUCED
+
+
+def character(examples: Examples) -> Character:
+    """Judge a flow from some rows that are spread over its examples."""
+    record = examples.record
+    rows = examples.spaced(max(8, min(_CHARACTER_ROWS, STATISTICS_BYTES // record.frame_bytes)))
+    table = np.c_[rows.windows[:, -2:], rows.targets[:, 0]]
+    values = record.filled(table.ravel()).reshape(*table.shape, *record.live.shape)
+    values = values - values.mean((0, 1, *range(3, values.ndim)), keepdims=True, dtype=np.float64)
+    peaks = np.abs(values).max((0, 1, *range(3, values.ndim)), keepdims=True)
+    values = (values / np.where(peaks > 0, peaks, 1)).astype(np.float32)
+    changes, local = np.diff(values, axis=1), record.has_mask or len(rows) < 4
+    for channel in np.moveaxis(values[:, -1], 1, 0) if not local else ():
+        halves = np.array_split(channel, 2)
+        for measure in (np.mean, np.std):
+            first, second = (measure(half, 0) for half in halves)
+            marked = (first + second).std() > _MARKED * channel.std(0).mean()
+            local |= bool(marked) and _correlation(first, second) > _LASTING
+    smooth = changes.shape[1] > 1 and np.diff(changes, axis=1).std() < _SMOOTH * changes.std()
+    planar = len(record.layout.grid) == 2 and min(record.layout.grid) >= 8
+    middles = (values[:16, -1] + values[:16, -2]) / 2
+    induced = planar and any(
+        _is_induced(middles[:, at], changes[:16, -1, at]) for at in range(record.layout.n_channels)
+    )
+    return Character(bool(local), bool(smooth), bool(induced))

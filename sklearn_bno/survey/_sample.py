@@ -5,6 +5,8 @@ import numpy as np
 from .. import _memory
 from ..data import Record
 
+_PROBED_VALUES = 512
+
 
 def sample(items: np.ndarray, count: int) -> np.ndarray:
     """Return at most ``count`` of the items, in order, and always the same ones.
@@ -14,16 +16,16 @@ def sample(items: np.ndarray, count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(items)[: max(2, count)])
 
 
-def probe(record: Record, frames: np.ndarray, count: int = 512) -> np.ndarray:
-    """Return (frames, channels, cells) float64 values in some of the live cells."""
+def probe(record: Record, frames: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
+    """Return (frames, channels, cells) float64 values over a scale, in some live cells."""
     channels = record.layout.n_channels
-    cells = sample(np.flatnonzero(record.live.any(0)), count // channels + 16)
+    cells = sample(np.flatnonzero(record.live.any(0)), _PROBED_VALUES // channels + 16)
     values = np.empty((len(frames), channels, len(cells)))
     for part in _memory.chunks(len(frames), record.frame_bytes):
         values[part] = record.filled(frames[part]).reshape(len(frames[part]), channels, -1)[
             ..., cells
         ]
-    return values
+    return values / np.broadcast_to(scale, record.live.shape).reshape(channels, -1)[:, cells]
 
 
 def in_common_units(values: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..data import Examples
 from ._cycles import fit_cycles
 from ._scales import channel_statistics, held_variables, limits
@@ -20,9 +22,11 @@ def survey(whole: Examples, head: Examples, *, cycles: Any, trend: bool) -> dict
     traits |= {"held": held_variables(head, scale), "limits": limits(record, frames, scale)}
     if not whole.continuous:
         return traits
+    if traits["held"] is not None:
+        scale = np.where(traits["held"], np.inf, scale)
     found = fit_cycles(record, frames, cycles)
     return traits | {
         "cycles": found and found._asdict(),
         "trend": fit_trend(whole, found, scale) if trend else None,
-        "growth": growth_rate(whole),
+        "growth": growth_rate(whole, scale),
     }

@@ -74,7 +74,8 @@ def _pays(places: np.ndarray, values: np.ndarray, held_out: float) -> bool:
     # The first held-out frames resemble the last fitted ones, trend or no trend.
     far = places[~early] >= np.median(places[~early])
     return bool(
-        np.square(found[~early] - foreseen)[far].mean() < _LEFT * np.square(found[~early][far]).mean()
+        np.square(found[~early] - foreseen)[far].mean()
+        < _LEFT * np.square(found[~early][far]).mean()
         and max(sizes) < _STEADY * min(sizes)
     )
 
@@ -94,7 +95,7 @@ def fit_trend(
     if len(frames) < _FEWEST_FRAMES:
         return None
     places, waves = _places(record, frames), _without(cycles, record, frames)
-    values = probe(record, frames)
+    values = probe(record, frames, scale)
     if waves.size:
         flat = values.reshape(len(frames), -1)
         fit = np.linalg.lstsq(
@@ -159,13 +160,13 @@ def trend_levels(examples: Examples, trend: dict[str, Any], cycles: Cycles | Non
     return levels
 
 
-def growth_rate(examples: Examples) -> float:
+def growth_rate(examples: Examples, scale: np.ndarray) -> float:
     """Return the factor by which the flow grows in a step, if its runs end in steady growth."""
     record, rows = examples.record, examples.transitions(1, within_rows=True).spaced(256)
     if len(rows) < _FEWEST_FRAMES:
         return 1.0
     ends, runs = rows.windows[:, -1], record.run_of(rows.windows[:, -1])
-    changes = probe(record, rows.targets[:, 0]) - probe(record, ends)
+    changes = probe(record, rows.targets[:, 0], scale) - probe(record, ends, scale)
     changes /= np.abs(changes).max((0, 2), keepdims=True) + 1e-300
     sizes, rates = np.log(np.square(changes).mean((1, 2)) + 1e-300) / 2, []
     for run in np.unique(runs):

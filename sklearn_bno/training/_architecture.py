@@ -1,9 +1,11 @@
 """All that differs from one network to another, declared once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
+from skorch.callbacks import Callback
 
 from ..data import Examples, Task
 from ..nn import Network
@@ -14,6 +16,9 @@ from ._options import Options
 from ._rows import Rows
 
 Module = TypeVar("Module", bound=Network)
+
+#: The modes of a window's DMD, unless the tail prefers another number.
+USUAL_RANK = 12
 
 
 class Split(NamedTuple):
@@ -27,7 +32,6 @@ class Split(NamedTuple):
 class Architecture(ABC, Generic[Module]):
     """How one fit builds a network, trains it and finishes it."""
 
-    batch_size: ClassVar[int]
     kernel_size: ClassVar[int]
 
     def __init__(self, options: Options, examples: Examples) -> None:
@@ -45,10 +49,10 @@ class Architecture(ABC, Generic[Module]):
     def asked(self, task: Task) -> dict[str, Any]:
         """Return the module's arguments that the options and the task fix."""
         options = self.options
-        return {
+        rank = {} if options.rank is None else {"rank": int(options.rank) or None}
+        return rank | {
             "grid": [-(-size // int(options.train_pool)) for size in task.layout.grid],
             "length": task.length,
-            "rank": int(options.rank) if options.rank else None,
             "n_layers": int(options.n_layers),
             "kernel_size": int(options.kernel_size or self.kernel_size),
             "share_weights": bool(options.share_weights),
@@ -66,6 +70,18 @@ class Architecture(ABC, Generic[Module]):
         """Return what to train on, and what to validate on after each epoch."""
 
     @abstractmethod
+    def batch_size(self, rows: int) -> int:
+        """Return the examples in a step, unless the options give that."""
+
+    def callbacks(self, module: Module, *, validated: bool) -> list[Callback]:
+        """Return what else happens in its training."""
+        return []
+
+    def first_share(self) -> float:
+        """Return the part of the budget that may go to training on the head."""
+        return 1.0
+
+    @abstractmethod
     def criterion(self, module: Module) -> torch.nn.Module:
         """Return the loss."""
 
@@ -81,6 +97,12 @@ class Architecture(ABC, Generic[Module]):
     @abstractmethod
     def budget(self, rows: int) -> Budget:
         """Return the limits of a fit that was given no number of epochs."""
+
+    def further(
+        self, module: Module, feed: Feed, first: Budget, whole: Budget, seed: int
+    ) -> Iterator[tuple[Rows, Budget]]:
+        """Yield more training for a measured module, within what is left of the whole budget."""
+        yield from ()
 
     def after(self, module: Module, feed: Feed, count: int) -> Assessment:
         """Finish the trained module, and measure it on ``count`` rows of each part."""

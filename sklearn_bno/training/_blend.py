@@ -5,16 +5,23 @@ import copy
 import numpy as np
 import torch
 
+from .._memory import CHUNK_BYTES
 from ..data import Examples
-from ..nn import GridBNO
-from ..nn.koopman import GlobalKoopman, precise
-from ._architecture import Split
+from ..nn import Batch, GridBNO
+from ..nn.koopman import GlobalKoopman, combine, precise
+from ._architecture import USUAL_RANK, Split
 from ._assessment import CALIBRATED_LEADS, rows_reaching
 from ._feed import Feed
 from ._global_fit import GlobalFit
+from ._options import Options
 
 _RANKS = (8, 16, 32, 64, 128)
 _DELAYS = (2, 3)
+_WINDOW_RANKS = (USUAL_RANK, 6, 18)
+# The tail chooses among those only if one leaves less than this share of persistence's error.
+_EXPLAINED = 0.3
+# A fit that is shorter than this spends less on the operator.
+_HURRIED_SECONDS = 10
 _BASIS_FRAMES = 512
 # The operator must not cost more as the record grows, nor its modes outgrow memory.
 _MAX_ROWS = 4096
@@ -24,17 +31,37 @@ _MODE_VALUES = 2**23
 class Blend:
     """Gives a module an operator fitted on the head, and at last one fitted on the whole."""
 
-    def __init__(self, module: GridBNO, feed: Feed, split: Split) -> None:
+    def __init__(self, module: GridBNO, feed: Feed, split: Split, options: Options) -> None:
         self._module, self._feed, self._split = module, feed, split
         rank = max(_RANKS[0], min(_RANKS[-1], _MODE_VALUES // feed.shape.numel()))
+        if options.rank is None:
+            self._choose_window_rank()
+        rank, hurried = int(options.rank or rank), (options.max_time or np.inf) < _HURRIED_SECONDS
+        self._basis_frames = max(rank, _BASIS_FRAMES // (1 + hurried))
         on_head = self._basis(module.record_koopman, split.head, rank)
         # One frame is spared to try the operator on.
-        choice = on_head.choose(
-            split.tail, _RANKS, np.clip(_DELAYS, 1, max(1, module.length - 1)).tolist()
-        )
+        delays = np.clip(_DELAYS, 1, max(1, module.length - 1)).tolist()
+        ranks = [rank] if hurried else [*_RANKS, rank]
+        choice = on_head.choose(split.tail, ranks, delays, 24 if hurried else 96)
         on_head.finish(choice)
         self._final = copy.deepcopy(module.record_koopman)
         self._basis(self._final, split.whole, choice.rank).finish(choice)
+
+    def _choose_window_rank(self) -> None:
+        module, tail, errors = self._module, self._split.tail, []
+        rows = rows_reaching(
+            tail, 3, max(2, min(16, CHUNK_BYTES // (module.length * tail.record.frame_bytes)))
+        )
+        batch = Batch(self._feed.prepared(rows.windows))
+        truth = self._feed.prepared(rows.targets[:, :3], as_targets=True)
+        products = module.koopman.gram(batch.frames)
+        for rank in _WINDOW_RANKS:
+            module.koopman.rank = rank
+            future = combine(module.koopman.weights(products, 3), batch.frames, affine=True)
+            errors.append(float((future[:, : truth.shape[1]] - truth).square().nansum().sqrt()))
+        persistence = float((batch.windows(1) - truth).square().nansum().sqrt())
+        clear = min(errors) < min(_EXPLAINED * persistence, 0.9 * errors[0] - 1e-4 * persistence)
+        module.koopman.rank = _WINDOW_RANKS[int(np.argmin(errors)) if clear else 0]
 
     def _basis(self, koopman: GlobalKoopman, part: Examples, rank: int) -> GlobalFit:
         part = part[-_MAX_ROWS:] if len(part.record.runs) == 1 else part.spaced(_MAX_ROWS)
@@ -44,7 +71,7 @@ class Blend:
             self._feed,
             part,
             rank,
-            _BASIS_FRAMES,
+            self._basis_frames,
             within_rows=part.continuous,
             factor=factor,
         )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from skorch.callbacks import Callback
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -13,6 +14,8 @@ from ._budget import Budget
 from ._net import ForecastNet
 
 _PROGRESS_DELAY = 2.0
+# The tail has stalled if it is this far above the head, and keeps this share of its loss.
+_GAP, _STALLED = 1.05, 0.98
 
 
 class Spend(Callback):
@@ -69,24 +72,66 @@ class KeepBest(Callback):
             set_tensors(net.module_.get_submodule("stack"), self.weights_)
 
 
-class Bar(Callback):
-    """Shows the share of the budget that is spent; unless ``always``, only in a long fit."""
+class Stall(Callback):
+    """Winds a fit down once the tail has stopped improving while the head still does."""
 
-    def __init__(self, always: bool) -> None:
-        self.always = always
+    def __init__(self, latest: float) -> None:
+        self.latest = latest
+
+    def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
+        budget, epochs = net.budget_, len(net.history)
+        if budget.stalled_at is not None or epochs < 5 or budget.progress > self.latest:
+            return
+        recent = max(2, epochs // 3)
+        train, valid = (
+            min(losses[-recent:]) / min(losses[:-recent])
+            for losses in (net.history[:, "train_loss"], net.history[:, "valid_loss"])
+        )
+        overfits = net.history[-1, "valid_loss"] > _GAP * net.history[-1, "train_loss"]
+        if overfits and valid > _STALLED and train < valid:
+            budget.stalled_at = budget.progress
+
+
+class InputNoise(Callback):
+    """Disturbs training windows as much as the network errs, which steadies its rollouts."""
+
+    def __init__(self, shape: Tensor, most: float) -> None:
+        self.shape, self.most = shape, most
 
     def on_train_begin(self, net: ForecastNet, **_: Any) -> None:
+        self.loss_ = self.most
+
+    def on_batch_begin(self, net: ForecastNet, batch: Any, training: bool, **_: Any) -> None:
+        if training:
+            # The tail's loss tells of errors that the head hides, but is only as new as the epoch.
+            valid = net.history[-2].get("valid_loss") if len(net.history) > 1 else None
+            size = min(self.most, self.loss_ if valid is None else min(valid, 3 * self.loss_))
+            frames = batch[0].frames
+            sizes = size * torch.rand(len(frames), *[1] * (frames.ndim - 1), device=frames.device)
+            frames.addcmul_(torch.randn_like(frames), sizes * self.shape)
+
+    def on_batch_end(self, net: ForecastNet, training: bool, loss: Tensor, **_: Any) -> None:
+        if training:
+            self.loss_ += 0.1 * (float(loss) - self.loss_)
+
+
+class Bar(Callback):
+    """Shows the share of a whole fit that is done; unless ``always``, only in a long one."""
+
+    def __init__(self, whole: Budget, always: bool) -> None:
+        self._whole, self._before = whole, 0.0
         self._bar = tqdm(
             total=1000,
             desc="Training",
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
-            delay=0 if self.always else _PROGRESS_DELAY,
-            leave=self.always,
+            delay=0 if always else _PROGRESS_DELAY,
+            leave=always,
             mininterval=0.5,
         )
 
     def on_batch_end(self, net: ForecastNet, **_: Any) -> None:
-        self._bar.update(int(self._bar.total * net.budget_.progress) - self._bar.n)
+        done = min(1.0, self._before + net.budget_.used_of(self._whole))
+        self._bar.update(int(self._bar.total * done) - self._bar.n)
 
     def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
         if (loss := net.history[-1].get("valid_loss")) is not None:
@@ -95,7 +140,10 @@ class Bar(Callback):
             )
 
     def on_train_end(self, net: ForecastNet, **_: Any) -> None:
+        self._before += net.budget_.used_of(self._whole)
+
+    def close(self) -> None:
         self._bar.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"always": self.always}
+        return {}

@@ -58,8 +58,13 @@ class Resume(Callback):
         for part in chunks(len(used), record.frame_bytes):
             digest.update(np.ascontiguousarray(record.read(used[part])).data)
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self.path = Path(folder) / f"{digest.hexdigest()[:32]}.pt"
-        self._next_write = 0.0
+        self._stem = Path(folder) / digest.hexdigest()[:32]
+        self._next_write, self._stage = 0.0, 0
+
+    @property
+    def path(self) -> Path:
+        """The file of the present stage. Those of finished stages let a resumed fit skip them."""
+        return self._stem.with_suffix(f".{self._stage}.pt")
 
     def _earlier(self, net: ForecastNet) -> dict[str, Callback]:
         return dict(itertools.takewhile(lambda pair: pair[1] is not self, net.callbacks_))
@@ -85,9 +90,9 @@ class Resume(Callback):
                     setattr(callback, key, value)
 
     def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
-        """Replace the file in one step, unless that was done very recently."""
+        """Write the state, unless that was done very recently and the stage goes on."""
         start = time.perf_counter()
-        if start < self._next_write:
+        if start < self._next_write and net.budget_.progress < 1:
             return
         state = {
             "weights": tensors_of(net.module_.get_submodule("stack")),
@@ -106,7 +111,11 @@ class Resume(Callback):
         os.replace(file.name, self.path)
         self._next_write = start + (time.perf_counter() - start) / _TIME_SHARE
 
+    def on_train_end(self, net: ForecastNet, **_: Any) -> None:
+        """Go on to the next stage's file."""
+        self._stage += 1
+
     def remove(self) -> None:
-        """Delete the file, and any half-written one that a killed process left."""
-        for path in self.path.parent.glob(f"{self.path.stem}*"):
+        """Delete the files, and any half-written one that a killed process left."""
+        for path in self.path.parent.glob(f"{self._stem.name}*"):
             path.unlink(missing_ok=True)

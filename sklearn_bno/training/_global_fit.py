@@ -66,9 +66,9 @@ class GlobalFit:
         numbers = np.hstack([steps.windows, steps.targets[:, :1]])
         return self._coordinates[:, :rank][np.searchsorted(self._used, numbers)]
 
-    def choose(self, tail: Examples, ranks: Sequence[int], delays: Sequence[int]) -> Choice:
+    def choose(self, tail: Examples, ranks: Sequence[int], delays: Sequence[int], rows: int = _TAIL_ROWS) -> Choice:
         """Return the choice that forecasts the tail best; earlier ones win ties."""
-        tail, length = tail.spaced(_TAIL_ROWS), tail.windows.shape[1]
+        tail, length = tail.spaced(rows), tail.windows.shape[1]
         used = tail.frames()
         coordinates, energies = self._encode(used)
         known = torch.from_numpy(tail.targets >= 0).to(coordinates)

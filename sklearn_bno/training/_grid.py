@@ -1,21 +1,27 @@
 """The default network: its size, its training and its Koopman side."""
 
+import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
+from skorch.callbacks import Callback
 
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
 from ..data import Examples, Task
-from ..nn import GridBNO, GridNetwork, Tuning, as_plane, plan
-from ..survey import periodic_axes
-from ._architecture import Architecture, Split
+from ..nn import GridBNO, GridNetwork, Tuning, as_plane, inverse_gradient
+from ..survey import character, periodic_axes
+from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
 from ._blend import Blend
 from ._budget import Budget
+from ._callbacks import InputNoise, Stall
 from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
+from ._plan import patch_of, plan
 from ._rows import Rows
 
 _MEMORY = 4
@@ -26,20 +32,29 @@ _VALIDATION_ROWS = 64
 _VALUES_AT_ONCE = 2**16
 _WARM_UP = 0.03
 _DECAY_POWER = 1.5
-_ADAM_SHARE = 0.15
+_ADAM_SHARE = 0.3
 _WEIGHT_DECAY = 0.06
 _EXAMPLES = 16_000
 _MAX_EPOCHS = 40
+_BATCH_SIZE, _USUAL_PATCHES = 6, 512
+# The most noise on a training window, in changes from frame to frame.
+_MOST_NOISE = 0.2
+# A record with fewer rows than this is short: it is passed over often, and its tail is missed.
+_SHORT_ROWS = 500
+_SHORT_FIRST_SHARE = 0.3
+# A stall after this share of the budget leaves too little for another network.
+_LATEST_STALL = 0.33
+_MOST_SPARES = 4
 
 
 class GridArchitecture(Architecture[GridNetwork]):
     """A corrector trained on a few leads with Muon, then blended with two DMDs."""
 
-    batch_size, kernel_size = 6, 3
+    kernel_size = 3
 
     @property
     def module(self) -> type[GridNetwork]:
-        return GridBNO if self.options.rank else GridNetwork
+        return GridNetwork if self.options.rank == 0 else GridBNO
 
     def _split(self, examples: Examples) -> Split:
         examples = examples.transitions(examples.windows.shape[1], within_rows=False)
@@ -66,19 +81,41 @@ class GridArchitecture(Architecture[GridNetwork]):
         return asked
 
     def settings(self, task: Task) -> dict[str, Any]:
-        asked, head = self.asked(task), self.split.head
+        asked, head, channels = self.asked(task), self.split.head, task.layout.n_channels
         periodic = asked.get("periodic") or periodic_axes(head.record, head.frames())
-        # With horizon 1 the CNN is a plain map from one window to the next frame.
-        leads = _LEADS if asked["rank"] else min(_LEADS, task.horizon)
-        values = math.prod(asked["grid"]) * task.layout.n_channels
-        return asked | {
-            "periodic": periodic,
-            "unet": plan(as_plane(asked["grid"], 1), as_plane(periodic, False)),
-            # A few cells say little about the state, so more of the past has to.
-            "memory": min(task.length, max(_MEMORY, 256 // values)),
-            "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
-            "tuning": Tuning()._asdict(),
-        }
+        grid, flow = asked["grid"], character(head)
+        # Moving the patches about costs a little on a long record with a body.
+        shifts = not flow.local or len(head) < _SHORT_ROWS or any(periodic)
+        induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or len(head) < _SHORT_ROWS)
+        # Frames ahead are a poor substitute for steps where one frame holds the whole state.
+        leads = 1 if task.length == 1 else _LEADS
+        # A few cells say little about the state, so more of the past has to.
+        memory = max(
+            2 if flow.smooth or flow.induced else _MEMORY, 256 // (math.prod(grid) * channels)
+        )
+        settings = {"rank": USUAL_RANK} | asked
+        return (
+            settings
+            | ({"window_rank": settings["rank"]} if settings["rank"] else {})
+            | {
+                "periodic": periodic,
+                "unet": plan(
+                    as_plane(grid, 1),
+                    as_plane(periodic, False),
+                    channels,
+                    induction=induction,
+                    shifts=shifts,
+                    seconds=self.options.max_time,
+                ),
+                "memory": min(task.length, memory),
+                "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
+                "local": flow.local,
+                "induction": induction,
+                "drivers": 0,
+                "spares": 0,
+                "tuning": Tuning()._asdict(),
+            }
+        )
 
     def before(self, module: GridNetwork, feed: Feed, *, fresh: bool) -> None:
         """Measure the flow, and fit the record's operator."""
@@ -87,10 +124,19 @@ class GridArchitecture(Architecture[GridNetwork]):
             pairs = head.spaced(max(2, min(64, CHUNK_BYTES // head.record.frame_bytes)))
             changes = feed.prepared(pairs.targets[:, 0]) - feed.prepared(pairs.windows[:, -1])
             flow.measure(feed.some(head.frames(), _STATISTICS_FRAMES), changes, feed.seen())
+            if module.stack.induction:
+                frames = module.stack.strength(feed.some(head.frames(), 32))
+                squares = inverse_gradient(frames, module.periodic).square().mean((0, 1))
+                flow.induction = flow.cell_mean(squares * flow.seen).sqrt().clamp(min=1e-6)
             self._measure_wandering(module, feed)
+        del module.stack.spares[:]
+        plane = module.stack.grid
+        self._patches = math.prod(plane) / math.prod(
+            patch_of(plane, module.stack.periodic, len(flow.seen))
+        )
         self._blend = None
         if isinstance(module, GridBNO) and len(tail):
-            self._blend = Blend(module, feed, self.split)
+            self._blend = Blend(module, feed, self.split, self.options)
 
     def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
         whole, span = self.split.whole, module.tuning.span
@@ -101,17 +147,57 @@ class GridArchitecture(Architecture[GridNetwork]):
         if steady and len(frames := frames[-count:]) >= 2 * span:
             module.stack.statistics.measure_wandering(feed.prepared(frames), span)
 
+    def _rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
+        return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
+
     def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
         _, head, tail = self.split
         valid = tail.spaced(_VALIDATION_ROWS).transitions(module.reads, within_rows=False)
-        train, valid = (
-            Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
-            for part in (
-                head.transitions(module.reads, within_rows=head.continuous),
-                valid.spaced(_VALIDATION_ROWS),
-            )
+        train = head.transitions(module.reads, within_rows=head.continuous)
+        return self._rows(module, feed, train), self._rows(
+            module, feed, valid.spaced(_VALIDATION_ROWS)
         )
-        return train, valid
+
+    def batch_size(self, rows: int) -> int:
+        """Take fewer large frames, and more small ones if there are plenty."""
+        size = _BATCH_SIZE * math.sqrt(_USUAL_PATCHES / self._patches)
+        return round(float(np.clip(size, 2, np.clip(rows // 150, _BATCH_SIZE, 16))))
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether the user has left the course of training to us."""
+        return not (self.options.max_epochs or self.options.callbacks) and len(self.split.tail) > 0
+
+    def callbacks(self, module: GridNetwork, *, validated: bool) -> list[Callback]:
+        flow = module.stack.statistics
+        shape = flow.activity if module.stack.local else flow.fluctuation
+        noise = InputNoise(
+            shape * flow.seen, _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
+        )
+        latest = _LATEST_STALL / self.first_share()
+        return [noise, Stall(latest)] if self._is_free and validated else [noise]
+
+    def first_share(self) -> float:
+        return _SHORT_FIRST_SHARE if self._is_free and len(self.split.head) < _SHORT_ROWS else 1.0
+
+    def further(
+        self, module: GridNetwork, feed: Feed, first: Budget, whole: Budget, seed: int
+    ) -> Iterator[tuple[Rows, Budget]]:
+        """Train on with the tail included: the same network, or new ones if that had stalled."""
+        used, stalled = first.used_of(whole), first.stalled_at is not None
+        if not self._is_free or not (stalled or self.first_share() < 1) or used > 0.8:
+            return
+        part = self.split.whole if self.options.validation_fraction is None else self.split.head
+        rows = self._rows(module, feed, part.transitions(module.reads, within_rows=part.continuous))
+        if not stalled:
+            yield rows, whole.share(1 - used)
+            return
+        stack, count = module.stack, int(np.clip(round((1 - used) / used), 1, _MOST_SPARES))
+        for number in range(1, count + 1):
+            stack.spares.append(copy.deepcopy(stack.get_submodule("layers")))
+            stack.cpu().reset(torch.Generator().manual_seed(seed + number))
+            stack.to(feed.device)
+            yield rows, whole.share(min((1 - used) / count, 2 * used))
 
     def criterion(self, module: GridNetwork) -> LeadNRMSE:
         return LeadNRMSE(module.stack.statistics.fluctuation)
@@ -125,7 +211,7 @@ class GridArchitecture(Architecture[GridNetwork]):
             {"params": others, "share": _ADAM_SHARE},
         ]
         # At the full rate, smaller batches make a deep stack's loss spike.
-        rate = 0.03 * min(1.0, math.sqrt(batch_size / self.batch_size))
+        rate = 0.03 * min(1.0, math.sqrt(batch_size / _BATCH_SIZE))
         return Muon(groups, float(self.options.learning_rate or rate))
 
     @staticmethod

@@ -44,7 +44,7 @@ class ForecastNet(NeuralNet):
     def train_on(
         self,
         train: Rows,
-        valid: Rows,
+        valid: Rows | None,
         criterion: torch.nn.Module,
         optimizer: torch.optim.Optimizer,
         budget: Budget,
@@ -57,6 +57,7 @@ class ForecastNet(NeuralNet):
         self.lr = optimizer.defaults["lr"]
         self.max_epochs = budget.max_epochs(len(train), self.batch_size)
         self._initialize_callbacks()
+        self.module_.train()
         device = torch.device(self.device)
         try:
             with torch.random.fork_rng([device] * (device.type != "cpu"), device_type=device.type):
@@ -76,7 +77,7 @@ class ForecastNet(NeuralNet):
 
     def get_split_datasets(self, X: Rows, y: None = None) -> tuple[Rows, Rows | None]:
         """Return the head and the tail."""
-        return X, self.valid_rows_ or None
+        return X, self.valid_rows_
 
     def get_iterator(self, dataset: Rows, training: bool = False) -> Passes:
         """Return batches. Their order depends on the seed and the epoch alone."""
@@ -102,6 +103,11 @@ class ForecastNet(NeuralNet):
                 stopped = True
         if stopped or (method_name == "on_epoch_end" and self.budget_.progress >= 1):
             raise _Finished
+
+    def _set_training(self, training: bool = True) -> None:
+        # Walking the module in every step would take a thirtieth of the time.
+        if self.module_.training != training:
+            self.module_.train(training)
 
     def _step(self, batch: Batch) -> dict[str, Tensor]:
         """Sum the loss, and any gradient, over parts that are small enough to be fast."""

@@ -8,7 +8,7 @@ import torch
 
 from ..data import Examples, Task
 from ..nn import FILTERS, PaperNetwork
-from ._architecture import Architecture, Split
+from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
 from ._budget import Budget
 from ._feed import Feed
@@ -31,7 +31,7 @@ def _rows(module: PaperNetwork, feed: Feed, examples: Examples) -> Rows:
 class PaperArchitecture(Architecture[PaperNetwork]):
     """The mean squared error of the whole shifted window, with Adam."""
 
-    module, batch_size, kernel_size = PaperNetwork, 10, 5
+    module, kernel_size = PaperNetwork, 5
 
     def _split(self, examples: Examples) -> Split:
         fraction = self.options.validation_fraction
@@ -51,10 +51,13 @@ class PaperArchitecture(Architecture[PaperNetwork]):
         return super().asked(task) | {"horizon": task.horizon}
 
     def settings(self, task: Task) -> dict[str, Any]:
-        return self.asked(task) | {"max_growth": _MAX_GROWTH}
+        return {"rank": USUAL_RANK} | self.asked(task) | {"max_growth": _MAX_GROWTH}
 
     def rows(self, module: PaperNetwork, feed: Feed) -> tuple[Rows, Rows]:
         return _rows(module, feed, self.split.head), _rows(module, feed, self.split.tail)
+
+    def batch_size(self, rows: int) -> int:
+        return 10
 
     def criterion(self, module: PaperNetwork) -> MeanSquare:
         return MeanSquare()

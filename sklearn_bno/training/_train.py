@@ -1,6 +1,7 @@
 """One fit of a network, from examples to an assessed net."""
 
 import time
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from ._callbacks import Bar, FiniteLoss, KeepBest, Rates, Spend
 from ._checkpoint import Resume
 from ._feed import Feed
 from ._net import ForecastNet
+from ._rows import Rows
 
 # The most of a time limit that goes to measuring the trained net, if fewer rows allow it.
 _ASSESSMENT_SHARE = 0.06
@@ -34,16 +36,16 @@ def _assessment_budget(feed: Feed, head: Examples, max_time: float) -> tuple[int
     return rows, rows * per_row
 
 
-def _callbacks(architecture: Architecture, resume: Resume | None) -> list[Callback]:
+def _callbacks(
+    architecture: Architecture, own: list[Callback], resume: Resume | None
+) -> list[Callback]:
     options = architecture.options
     given = list(options.callbacks or ())
     kinds = [item[1] if isinstance(item, tuple) else item for item in given]
     kinds = [item if isinstance(item, type) else type(item) for item in kinds]
-    own = [FiniteLoss(), Spend(), KeepBest()]
+    own = [FiniteLoss(), Spend(), KeepBest(), *own]
     if not any(issubclass(kind, LRScheduler) for kind in kinds):
         own.append(Rates(architecture.rate))
-    if options.verbose in (None, 1):
-        own.append(Bar(always=options.verbose == 1))
     if resume is not None:
         # A checkpoint holds the state of skorch's callbacks, so it comes after the last of them.
         stock = [any("skorch" in base.__module__ for base in kind.__mro__[:-2]) for kind in kinds]
@@ -70,9 +72,9 @@ def train(
         module.to(net.device)
     architecture.before(module, feed, fresh=fresh)
     rows, valid = architecture.rows(module, feed)
-    net.batch_size = int(options.batch_size or architecture.batch_size)
-    net.callbacks, net.verbose = _callbacks(architecture, resume), (options.verbose or 0) > 1
-    optimizer = architecture.optimizer(module, net.batch_size)
+    net.batch_size = int(options.batch_size or architecture.batch_size(len(rows)))
+    net.verbose = (options.verbose or 0) > 1
+    architecture.optimizer(module, net.batch_size)  # The first one imports much of torch.
 
     budget, count = architecture.budget(len(rows)), ASSESSED_ROWS
     if options.max_epochs:
@@ -81,15 +83,33 @@ def train(
         count, reserve = _assessment_budget(feed, head, options.max_time)
         left = started + options.max_time - time.perf_counter()
         budget.max_seconds = max(left - reserve, left / 2, 1e-3)
+    bars = [Bar(budget, options.verbose == 1)] if options.verbose in (None, 1) else []
 
-    # Schedulers and callbacks count from the start of this fit, even if it is a warm one.
-    past = net.epoch_rows()
-    net.set_epoch_rows([])
-    net.train_on(rows, valid, architecture.criterion(module), optimizer, budget, seed)
-    net.history[:0] = [row | {"batches": []} for row in past]
-    for epoch, row in enumerate(net.history, 1):
-        row["epoch"] = epoch
-    assessment = architecture.after(module, feed, count)
+    def stage(rows: Rows, valid: Rows | None, budget: Budget, seed: int) -> list[dict[str, Any]]:
+        # Schedulers and callbacks count from the start of this stage, even in a warm fit.
+        net.set_epoch_rows([])
+        net.callbacks = _callbacks(
+            architecture, architecture.callbacks(module, validated=valid is not None) + bars, resume
+        )
+        optimizer = architecture.optimizer(module, net.batch_size)
+        net.train_on(rows, valid, architecture.criterion(module), optimizer, budget, seed)
+        return list(net.history)
+
+    history, first = list(net.history), budget.share(architecture.first_share())
+    try:
+        history += stage(rows, valid or None, first, seed)
+        assessment, seed = architecture.after(module, feed, count), net.seed_
+        for number, (more, rest) in enumerate(
+            architecture.further(module, feed, first, budget, seed), 1
+        ):
+            stage(more, None, rest, seed + number)
+    finally:
+        for bar in bars:
+            bar.close()
+    net.history[:] = [row | {"epoch": epoch} for epoch, row in enumerate(history, 1)]
+    net.callbacks = options.callbacks
+    for name, value in module.chosen().items():
+        setattr(net, f"module__{name}", value)
     if resume is not None:
         resume.remove()
     return assessment
