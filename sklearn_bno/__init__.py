@@ -4,7 +4,14 @@ from importlib.metadata import version
 
 from . import datasets, reports
 from .data import Windows, make_windows
-from .estimators import BNORegressor, CNNForecaster, DMDForecaster, forecast, forecast_interval
+from .estimators import (
+    BNORegressor,
+    CNNForecaster,
+    DMDForecaster,
+    forecast,
+    forecast_interval,
+    hindcast,
+)
 from .preprocessing import GridInterpolator, PoolingTransformer, WindowTransformer
 
 __version__ = version("sklearn_bno")
@@ -20,6 +27,7 @@ __all__ = [
     "datasets",
     "forecast",
     "forecast_interval",
+    "hindcast",
     "make_windows",
     "reports",
 ]

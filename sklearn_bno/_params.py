@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -67,6 +67,14 @@ CYCLES = [
     _PERIOD,
     Rule("a list of those", lambda v: isinstance(v, list | tuple) and all(map(_PERIOD.accepts, v))),
     Rule("None", lambda v: v is None or v is False),
+]
+INPUTS = [
+    Rule("a name", lambda v: isinstance(v, str)),
+    Rule(
+        "a list of names",
+        lambda v: isinstance(v, list | tuple) and all(isinstance(n, Hashable) for n in v),
+    ),
+    NONE,
 ]
 
 

@@ -61,10 +61,9 @@ def test_paper_architecture_is_table_1(rank, n_layers, shared, horizon):
     np.testing.assert_allclose(model.predict(X[:1])[0], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("architecture", ["grid", "paper"])
-def test_a_cnn_rollout_chains_one_step_forecasts(architecture):
+def test_the_papers_cnn_chains_one_step_forecasts():
     record = noisy_waves()
-    model = CNNForecaster(architecture=architecture, **QUICK).fit(*make_windows(record, length=6))
+    model = CNNForecaster(architecture="paper", **QUICK).fit(*make_windows(record, length=6))
     chained = record
     for _ in range(3):
         chained = np.concatenate([chained, forecast(model, chained, 1)])

@@ -78,3 +78,10 @@ def test_gribs_steps_and_valid_times():
     record = series(steps, "step").assign_coords(time=start, valid_time=("step", start + steps))
     future = forecast(fitted(DMD, record[:30]), record[:30], 10)
     xr.testing.assert_allclose(future, record[30:])
+
+
+@pytest.mark.parametrize("name", ["over a rate", "month ends in a zone", "the year 2300"])
+def test_one_snapshot_goes_on_by_the_fitted_step(name):
+    record = series(TIMES[name])
+    future = forecast(fitted(DMD, record, 1), record[:1], 3)
+    assert (future - record).sizes["time"] == 3

@@ -134,6 +134,42 @@ class FNO(Network):
         return errors.square().flatten(1).mean(1).sqrt().mean()
 
 
+class DrivenFNO(FNO):
+    """The same on several runs and channels, given a step's inputs as further channels."""
+
+    def fit(self, runs, inputs):
+        start = time.perf_counter()
+        torch.manual_seed(self.seed)
+        self.mean, self.scale = runs.mean((0, 1)), runs.std((0, 1)).mean()
+        runs, inputs = torch.tensor((runs - self.mean) / self.scale), torch.tensor(inputs).float()
+        count, times, channels, *grid = runs.shape
+        given = self.frames * channels + 2 * inputs.shape[2]
+        self.model = self.kind(tuple(grid), given, channels, self.width)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), weight_decay=1e-4)
+        while (done := (time.perf_counter() - start) / self.seconds) < 1:
+            run = torch.randint(count, (self.batch_size, 1))
+            span = torch.randint(times - self.frames, run.shape) + torch.arange(self.frames + 1)
+            self.train_step((runs[run, span], inputs[run, span[:, -2:]]), done)
+        return self
+
+    def next_frame(self, frames, ends):
+        flat = ends.flatten(1)[..., None, None].expand(-1, -1, *frames.shape[3:])
+        return frames[:, -1:] + self.model(torch.cat([frames.flatten(1, 2), flat], 1))[:, None]
+
+    def loss(self, batch):
+        errors = self.next_frame(batch[0][:, :-1], batch[1]) - batch[0][:, -1:]
+        return errors.square().flatten(1).mean(1).sqrt().mean()
+
+    @torch.no_grad()
+    def forecast(self, run, inputs, start, steps):
+        """Return the frame that comes ``steps`` after the first ``start`` of a run."""
+        frames = torch.tensor((run[None, start - self.frames : start] - self.mean) / self.scale)
+        for step in range(start, start + steps):
+            ends = torch.tensor(inputs[None, step - 1 : step + 1]).float()
+            frames = torch.cat([frames[:, 1:], self.next_frame(frames, ends)], 1)
+        return frames[0, -1].numpy() * self.scale + self.mean
+
+
 class PlainPaper(Network):
     """The paper's one-layer network as it is printed: SVD, eig and pinv at every step."""
 

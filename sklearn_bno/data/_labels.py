@@ -38,6 +38,8 @@ class Labels:
     clocks : dict
         For other dates that keep pace with the times, such as ``valid_time``: how far
         ahead each is, and its attributes.
+    series : Dataset
+        The numbers that depend on time alone, and may be named as inputs by a later step.
     """
 
     kind: type
@@ -49,6 +51,7 @@ class Labels:
     columns: pd.Index | None = None
     stamps: Hashable = None
     clocks: dict[Hashable, tuple[Any, dict[Hashable, Any]]] = field(default_factory=dict)
+    series: xr.Dataset = field(default_factory=xr.Dataset)
 
     def names_along(self, dim: Hashable) -> np.ndarray | None:
         """Return the labels along a dimension of the frame, if it has any."""
@@ -108,6 +111,15 @@ class Labels:
             for name, (ahead, attrs) in self.clocks.items():
                 coords[name] = (self.time, times + ahead, attrs)
         return self._assemble(fields, (self.time,), coords)
+
+    def with_series(self, record: Labelled) -> Labelled:
+        """Return the whole record with its series."""
+        if isinstance(record, pd.DataFrame | pd.Series) or not self.series.variables:
+            return record
+        record = record.assign_coords(
+            {name: self.series[name].variable for name in self.series.coords}
+        )
+        return record.assign(self.series.data_vars) if isinstance(record, xr.Dataset) else record
 
     def wrap_rows(self, fields: list[np.ndarray], times: pd.Index | None) -> Labelled:
         """Label fields of shape (rows, steps, *dims), whose times are given row by row."""

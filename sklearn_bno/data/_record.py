@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,9 +12,10 @@ import pandas as pd
 from .._grids import fill_from_neighbours
 from .._memory import chunks
 from .._progress import progress
+from ._inputs import read_run
 from ._layout import Alignment
 from ._missing import UNRELIABLE, check_values
-from ._run import Run, channel_axis_in
+from ._run import Input, Run, channel_axis_in
 from ._runs import named_axis, split_runs
 from ._units import seconds_in
 
@@ -28,15 +29,21 @@ def read_runs(
     *,
     fitted: tuple[int | None, str | None] = (None, None),
     thin: bool = False,
+    inputs: Sequence[Hashable] = (),
 ) -> list[Run]:
     """Return the runs of any kind of record.
 
     Without ``channel_axis``, channels are at the ``fitted`` position or dimension.
     """
-    channel_axis = named_axis(data, channel_axis)
+    channel_axis = named_axis(data, channel_axis, inputs)
     return [
-        Run(run, channel_axis_in(run, *fitted) if channel_axis is None else channel_axis, thin=thin)
-        for run in split_runs(data)
+        read_run(
+            run,
+            channel_axis_in(run, *fitted) if channel_axis is None else channel_axis,
+            inputs,
+            thin=thin,
+        )
+        for run in split_runs(data, inputs)
     ]
 
 
@@ -88,6 +95,8 @@ class Record:
         For each frame, the number of the unbroken stretch of time that it lies in.
     live : ndarray of bool, shape (channels, *grid)
         The cells that hold a value in some frame. The others are a body or land.
+    bodies : ndarray of bool, shape (runs, channels, *grid), or None
+        The live cells of each run, if those differ.
     lost : ndarray of bool
         The frames in which a channel lacks most of the cells that it usually has.
     holed : ndarray of bool
@@ -113,17 +122,25 @@ class Record:
 
     def _find_missing(self) -> None:
         channels, cells = self.layout.n_channels, math.prod(self.layout.grid)
-        self.live = np.zeros((channels, *self.layout.grid), bool)
         counts = np.full((len(self), channels), cells)
-        absences = np.zeros(self.live.shape, int)
+        absences, lives = (
+            np.zeros(self.layout.shape, int),
+            np.zeros((len(self.runs), *self.layout.shape), bool),
+        )
         for part, values in self.chunks():
+            owners = self.run_of(np.arange(part.start, part.stop))
             if not check_values(values, part.start):
-                self.live[...] = True
+                lives[owners[0] : owners[-1] + 1] = True
                 continue
             finite = ~np.isnan(values)
             absences += len(values) - finite.sum(0)
-            self.live |= finite.any(0)
+            for owner in np.unique(owners):
+                lives[owner] |= finite[owners == owner].any(0)
             counts[part] = np.count_nonzero(finite.reshape(-1, channels, cells), axis=2)
+        self.live = lives.any(0)
+        # A sensor that is down for a run is no body, and nor is a hole in a run of a few frames.
+        fixed = np.diff(self.starts).min() > 2 and not self.layout.is_unordered
+        self.bodies = lives if fixed and (lives != self.live).any() else None
         n_live = self.live.reshape(channels, -1).sum(1)
         if not n_live.all():
             raise ValueError(
@@ -132,7 +149,7 @@ class Record:
             )
         self.holed = (counts < n_live).any(1)
         self.lost = self._find_lost(counts, absences)
-        self.has_mask = not self.live.all()
+        self.has_mask = not self.live.all() or self.bodies is not None
         self._carried = None
         if self.layout.is_unordered and self.holed.any():
             tables = [
@@ -157,6 +174,10 @@ class Record:
         for part in progress(list(chunks(len(self), self.frame_bytes)), "Reading"):
             yield part, self.read(np.arange(part.start, part.stop))
 
+    def live_in(self, frames: np.ndarray) -> np.ndarray:
+        """Return the live cells of some frames' runs, as (frames or 1, channels, *grid)."""
+        return self.live[None] if self.bodies is None else self.bodies[self.run_of(frames)]
+
     def run_of(self, frames: np.ndarray) -> np.ndarray:
         """Return the number of the run that holds each frame."""
         return np.searchsorted(self.starts, frames, side="right") - 1
@@ -173,6 +194,14 @@ class Record:
             parts.append(times)
         return parts[0].append(parts[1:]) if parts[1:] else parts[0]
 
+    def with_input(self, name: Hashable, given: Input) -> "Record":
+        """Return the record with one more input in every run."""
+        record = copy.copy(self)
+        record.runs = [copy.copy(run) for run in self.runs]
+        for run in record.runs:
+            run.inputs = run.inputs | {name: given}
+        return record
+
     def patched(self, frame: int, values: np.ndarray) -> "Record":
         """Return the record with (channels, *grid) values for what a lost frame lacks."""
         record, seen = copy.copy(self), self.read(np.array([frame]))[0]
@@ -184,7 +213,7 @@ class Record:
         """Return (frames, channels, *grid) values as they are. Never write to them."""
         if len(self.runs) == 1:
             return self.runs[0].read(frames)
-        values = np.empty((len(frames), *self.live.shape), self.dtype)
+        values = np.empty((len(frames), *self.layout.shape), self.dtype)
         owners = self.run_of(frames)
         for owner in np.unique(owners):
             own = owners == owner
@@ -201,9 +230,13 @@ class Record:
             else:
                 values = np.array(values, order="C")
                 fields = (-1, *self.layout.grid)
-                holes = np.isnan(values) & self.live
+                holes = np.isnan(values) & self.live_in(frames)
                 fill_from_neighbours(values.reshape(fields), holes.reshape(fields))
         for frame, patch in self._patches.items():
             if frame in frames:
                 values[frames == frame] = patch
-        return np.where(self.live, values, values.dtype.type(blank)) if self.has_mask else values
+        return (
+            np.where(self.live_in(frames), values, values.dtype.type(blank))
+            if self.has_mask
+            else values
+        )

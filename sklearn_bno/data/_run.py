@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -100,6 +100,21 @@ def _describe(frame: tuple[int, ...], position: int | None, labels: Labels | Non
     return Layout(tuple(axes), n_channels, position, channel_dim, names, is_table, units)
 
 
+class Input(NamedTuple):
+    """A number or a field, for each frame of a run if it is ``in_time``, and else once."""
+
+    values: "np.ndarray | Run"
+    in_time: bool
+    units: str | None
+
+    def at(self, frames: np.ndarray) -> np.ndarray:
+        """Return its (frames,) or (frames, *grid) values."""
+        frames = frames if self.in_time else np.zeros_like(frames)
+        return (
+            self.values.read(frames)[:, 0] if isinstance(self.values, Run) else self.values[frames]
+        )
+
+
 class Run:
     """Snapshots at successive times.
 
@@ -112,6 +127,7 @@ class Run:
         Float32 or float64.
     labels : Labels or None
     times : pandas.Index or None
+    inputs : dict of Input
     """
 
     def __init__(
@@ -120,6 +136,7 @@ class Run:
         fields = [data]
         self.times, self._time_units = times_of(data)
         self.labels: Labels | None = None
+        self.inputs: dict[Hashable, Input] = {}
         if isinstance(data, Labelled):
             fields, self.labels = unwrap(data)
         self._fills = [_declared_fills(field) for field in fields]
@@ -258,13 +275,19 @@ class Run:
             check_values(source, part.start)
             values[part] = run.layout.to_outer(resize(source))
         run._fields = list(np.moveaxis(values, -1, 0)) if self._stacked else [values]
+        run.inputs = {
+            name: given._replace(values=given.values.regridded(grid, resize, None))
+            if isinstance(given.values, Run)
+            else given
+            for name, given in self.inputs.items()
+        }
         return run
 
     def to_snapshots(self) -> Any:
         """Return a run that is in memory as the kind of object that it came from."""
         if self.labels is None:
             return self._fields[0]
-        return self.labels.wrap(self._fields, self.times)
+        return self.labels.with_series(self.labels.wrap(self._fields, self.times))
 
     def values_of(self, snapshots: Any) -> np.ndarray:
         """Return the (time, channels, *grid) values of snapshots laid out like this run."""

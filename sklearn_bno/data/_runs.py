@@ -1,14 +1,21 @@
 """Records of several runs: a list of them, or a dimension along which they lie."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
 from typing import Any
 
 import xarray as xr
 
+from ._unwrap import time_dimension
+
 # GRIB calls an ensemble's dimension "number", and CMIP catalogues call it "member_id".
 _RUN_DIMS = {"run", "member", "realization", "ensemble", "sample", "trajectory"}
 _RUN_DIMS |= {"number", "member_id"}
+_SPATIAL = re.compile(
+    r"n?[xyzijkr]|r?lat(itude)?|r?lon(gitude)?|p?lev(el)?|depth|height|node|point|cell|station|sensor",
+    re.I,
+)
 
 
 def is_list_of_runs(data: Any) -> bool:
@@ -20,23 +27,49 @@ def is_list_of_runs(data: Any) -> bool:
     )
 
 
-def run_dimension(data: Any, inputs: Sequence[str] = ()) -> Hashable:
+def run_dimension(data: Any, inputs: Sequence[Hashable] = ()) -> Hashable:
     """Return a dimension that separates runs, or None."""
     if not isinstance(data, xr.DataArray | xr.Dataset):
         return None
     named = (dim for dim in data.dims if str(dim).lower().removesuffix("s") in _RUN_DIMS)
-    return next(named, None)
+    return next(named, None) or next(filter(None, (_swept(data, name) for name in inputs)), None)
 
 
-def named_axis(data: Any, axis: int | str | None) -> int | str | None:
+def _swept(data: xr.DataArray | xr.Dataset, name: Hashable) -> Hashable:
+    """Return the dimension along which an input is a parameter, and no field on a line."""
+    if name not in (data.variables if isinstance(data, xr.Dataset) else data.coords):
+        return None
+    time = time_dimension(data)
+    dims = [dim for dim in data[name].dims if dim != time]
+    if len(dims) != 1 or _SPATIAL.fullmatch(str(dim := dims[0])):
+        return None
+    flow = (
+        data
+        if isinstance(data, xr.DataArray)
+        else max(data.data_vars.values(), key=lambda a: a.ndim)
+    )
+    measured = dim != name and dim in data.indexes and data[dim].dtype.kind == "f"
+    if measured or dim not in flow.dims or flow.dims == (time, dim):
+        return None
+    if dim in data.encoding.get("pooled", ()):
+        raise ValueError(
+            f"The input {name!r} varies along {dim!r}, so that separates runs, but it has been "
+            f'pooled. Name it with .rename({{{dim!r}: "run"}}) first.'
+        )
+    return dim
+
+
+def named_axis(
+    data: Any, axis: int | str | None, inputs: Sequence[Hashable] = ()
+) -> int | str | None:
     """Return an axis by name if its number would change once the runs are split."""
     numbered = (
         isinstance(axis, Integral) and isinstance(data, xr.DataArray) and abs(axis) < data.ndim
     )
-    return str(data.dims[axis]) if numbered and run_dimension(data) is not None else axis
+    return str(data.dims[axis]) if numbered and run_dimension(data, inputs) is not None else axis
 
 
-def split_runs(data: Any, inputs: Sequence[str] = ()) -> list[Any]:
+def split_runs(data: Any, inputs: Sequence[Hashable] = ()) -> list[Any]:
     """Return each run of any kind of record."""
     if is_list_of_runs(data):
         return [run for item in data for run in split_runs(item, inputs)]
@@ -46,7 +79,7 @@ def split_runs(data: Any, inputs: Sequence[str] = ()) -> list[Any]:
     return split_runs([data.isel({dim: at}) for at in range(data.sizes[dim])], inputs)
 
 
-def map_runs(data: Any, function: Callable[[Any], Any], inputs: Sequence[str] = ()) -> Any:
+def map_runs(data: Any, function: Callable[[Any], Any], inputs: Sequence[Hashable] = ()) -> Any:
     """Apply a function to each run, and hold the results as the runs were held.
 
     A function that returns a plain tuple gives a tuple of such results.

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._memory import chunks, require_memory
-from .._params import CHANNEL_AXIS, check_params, integer
+from .._params import CHANNEL_AXIS, INPUTS, check_params, integer
 from ._examples import Examples
+from ._inputs import names_of, require_inputs
 from ._record import Record, read_runs
 from ._run import Run, as_numeric
+from ._runs import split_runs
 from ._windows import USE_WINDOWS, Windows, cut_windows
 
 
@@ -48,6 +50,7 @@ def make_windows(
     horizon: int = 1,
     step: int = 1,
     channel_axis: int | str | None = None,
+    inputs: Any = None,
 ) -> tuple[Windows, np.ndarray]:
     """Cut a record into rows and targets, for any scikit-learn scorer or splitter.
 
@@ -67,6 +70,9 @@ def make_windows(
         Snapshots from the start of one window to the start of the next.
     channel_axis : int or str, default=None
         The axis or dimension of ``snapshots`` that holds channels, if any.
+    inputs : list of str, default=None
+        Variables, coordinates or columns that are given and not forecast: each a number for the
+        run, a series, a fixed field or a changing one. ``X`` carries them, and ``y`` does not.
 
     Returns
     -------
@@ -85,11 +91,16 @@ def make_windows(
     ((56, 20, 8, 12), (56, 288))
     """
     sizes = {"length": length, "stride": stride, "horizon": horizon, "step": step}
-    rules = {name: [integer()] for name in sizes} | {"channel_axis": CHANNEL_AXIS}
-    check_params("make_windows", rules, channel_axis=channel_axis, **sizes)
+    rules = {name: [integer()] for name in sizes} | {"channel_axis": CHANNEL_AXIS, "inputs": INPUTS}
+    check_params("make_windows", rules, channel_axis=channel_axis, inputs=inputs, **sizes)
     if isinstance(snapshots, Windows):
         raise ValueError("These are Windows already. Use WindowTransformer to shorten them.")
-    windows = cut_windows(Record(read_runs(snapshots, channel_axis)), for_targets=True, **sizes)
+    names = names_of(inputs)
+    for run in split_runs(snapshots, names):
+        require_inputs(run, names)
+    windows = cut_windows(
+        Record(read_runs(snapshots, channel_axis, inputs=names)), for_targets=True, **sizes
+    )
     return windows, _targets(windows)
 
 
@@ -150,6 +161,8 @@ def arrange(frames: np.ndarray, record: Record, form: str) -> np.ndarray:
     if form == "frames":
         return outer
     if form == "live" and record.has_mask:
+        # A cell that is in a body in this run alone keeps its place, and holds 0.
+        outer = outer if record.bodies is None else np.nan_to_num(outer)
         outer = outer.reshape(*outer.shape[:2], -1)
         outer = outer.compress(record.layout.to_outer(record.live).ravel(), axis=2)
     flat = outer.reshape(len(outer), math.prod(outer.shape[1:]))

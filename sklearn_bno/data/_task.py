@@ -1,12 +1,13 @@
 """What a model was fitted to do, and the check that later input asks the same."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ._layout import Alignment, Layout
-from ._record import Record, read_runs, same_step
+from ._record import read_runs, same_step
 from ._run import Run
-from ._windows import Windows, cut_windows
+from ._windows import Windows
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,11 @@ class Task:
         """Return the task as a dict."""
         return vars(self) | {"layout": self.layout.plain()}
 
-    def read(self, snapshots: Any) -> list[Run]:
+    def read(self, snapshots: Any, inputs: Sequence[Hashable] = ()) -> list[Run]:
         """Return the runs of a record, with their channels where the fitted ones were."""
-        return read_runs(snapshots, fitted=(self.layout.channel_position, self.layout.channel_dim))
-
-    def cut(self, runs: list[Run], length: int | None = None) -> Windows:
-        """Return the windows of some runs, cut as the fitted ones were."""
-        sizes = {"length": length or self.length, "stride": self.stride or 1, "step": 1}
-        return cut_windows(Record(runs), horizon=self.horizon, for_targets=False, **sizes)
+        return read_runs(
+            snapshots, fitted=(self.layout.channel_position, self.layout.channel_dim), inputs=inputs
+        )
 
     def align(self, given: "Task") -> Alignment:
         """Check that other windows pose this task, and return how to order their values."""

@@ -70,7 +70,7 @@ def _rounding(elapsed: np.ndarray, usual: float) -> float:
 
 
 class Timeline:
-    """The times of one run.
+    """The times of one run. A single frame goes on by the ``expected`` step and unit, if any.
 
     Attributes
     ----------
@@ -84,7 +84,9 @@ class Timeline:
         Whether each frame but the first comes after a gap.
     """
 
-    def __init__(self, times: pd.Index, units: str = "") -> None:
+    def __init__(
+        self, times: pd.Index, units: str = "", expected: tuple[float | None, str] = (None, "")
+    ) -> None:
         self.times, elapsed = times, _elapsed(times)
         self.unit = units.partition(" ")[0] if pd.api.types.is_numeric_dtype(times) else "s"
         if isinstance(times, pd.RangeIndex):
@@ -92,8 +94,16 @@ class Timeline:
         steps = np.diff(elapsed)
         self.step: float | None = None
         self.gaps = self._all_gaps = np.zeros(len(steps), bool)
-        self._months = 0
+        self._months, self._offset = 0, None
         if not len(steps):
+            step, unit = expected
+            self.step = step if (unit == "s") == (self.unit == "s") else None
+            if (
+                self.step
+                and hasattr(times[0], "month")
+                and abs(self.step - round(self.step / _MONTH) * _MONTH) < 1
+            ):
+                self._months = round(self.step / _MONTH)
             return
         if not (steps > 0).all():
             at = int(np.argmin(steps > 0))
@@ -154,7 +164,7 @@ class Timeline:
         assert self.step is not None
         ahead, last = np.arange(1, count + 1), times[-1]
         if isinstance(times, pd.PeriodIndex):
-            periods = np.diff(self.times.asi8).min() // times.freq.n
+            periods = np.diff(self.times.asi8).min() // times.freq.n if len(self.times) > 1 else 1
             return times[[-1] * count] + ahead * periods
         if self._offset is not None:
             return pd.date_range(last, periods=count + 1, freq=self._offset, unit=times.unit)[1:]
@@ -191,7 +201,7 @@ class Timeline:
         since = [stamp - _month_start(stamp, 0) for stamp in recent]
         until = [_month_start(stamp, 1) - stamp for stamp in recent]
         opens, closes = _month_start(start, months_on), _month_start(start, months_on + 1)
-        if len(set(since)) > 1 and len(set(until)) == 1:
+        if len(set(until)) == 1 and (len(set(since)) > 1 or until[-1].days <= 1):
             return closes - until[-1]
         if since == until:
             return opens + (closes - opens) / 2

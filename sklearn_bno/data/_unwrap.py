@@ -65,6 +65,16 @@ def _clocks(
     return clocks
 
 
+def _series(data: xr.DataArray | xr.Dataset, time: Hashable, taken: set[Hashable]) -> xr.Dataset:
+    def among(arrays: Any) -> dict[Hashable, xr.Variable]:
+        along = ((name, a.variable) for name, a in arrays.items() if a.dims == (time,))
+        return {name: var for name, var in along if name not in taken and var.dtype.kind in "biuf"}
+
+    return xr.Dataset(
+        among(data.data_vars if isinstance(data, xr.Dataset) else {}), among(data.coords)
+    )
+
+
 def _refuse_half_parsed(name: Hashable, values: np.ndarray) -> None:
     """Tell a field in which some number was left as text from a variable of text."""
     values = values.ravel()
@@ -121,6 +131,7 @@ def unwrap(data: Labelled) -> tuple[list[Any], Labels]:
         dict(data[stamps or time].attrs),
         stamps=None if stamps == time else stamps,
         clocks=_clocks(data, time, stamps),
+        series=_series(data, time, {*fields, stamps}),
     )
     arrays = [var.transpose(time, *dims) for var in fields.values()]
     return arrays, labels

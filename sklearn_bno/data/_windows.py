@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -62,6 +63,8 @@ class Windows:
         The columns of a table that held the rows.
     origin : Origin or None
         The mesh that the record was interpolated from.
+    plan : mapping or None
+        Inputs for the snapshots after each row, in place of the record's.
 
     Examples
     --------
@@ -84,6 +87,7 @@ class Windows:
     family: Family | None = None
     lags: list[str] | None = None
     origin: Origin | None = None
+    plan: Mapping[Hashable, np.ndarray] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

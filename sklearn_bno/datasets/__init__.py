@@ -1,6 +1,6 @@
-"""A bundled flow record, and fields with closed-form dynamics."""
+"""Two bundled flow records, and fields with closed-form dynamics."""
 
-from ._airfoil import load_airfoil
+from ._bundled import load_airfoil, load_cylinder
 from ._waves import make_waves
 
-__all__ = ["load_airfoil", "make_waves"]
+__all__ = ["load_airfoil", "load_cylinder", "make_waves"]

@@ -3,5 +3,6 @@
 from ._dmd import DMDForecaster
 from ._fitted import Fitted, gather
 from ._forecast import forecast, forecast_interval
+from ._hindcast import hindcast
 from ._neural import BNORegressor, CNNForecaster
-from ._request import Request, unpack
+from ._request import Request, map_requests, unpack

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rules, integer, number, one_of
 from ..data import Examples, Task, Windows
-from ..nn import GlobalDMD
+from ..nn import GlobalDMD, Traits
 from ..nn.koopman import GrowthBound
 from ..training import BASIS_FRAMES, Choice, Feed, ForecastNet, GlobalFit, assess
 from ._base import BaseForecaster
@@ -33,9 +33,10 @@ class DMDForecaster(BaseForecaster):
         The frame ``u`` to start from. ``"last"`` is nearest the forecast, and also
         fits a constant term, so that an offset changes nothing. ``"first"`` is
         textbook DMD; with ``delays=1, max_growth=None`` it is the paper's baseline.
-    scope : {"window", "global"}, default="window"
+    scope : {"auto", "window", "global"}, default="auto"
         ``"window"`` decomposes each window by itself, on any grid. ``"global"`` learns
-        one operator in ``fit``, on the record's ``rank`` leading POD modes.
+        one operator in ``fit``, on the record's ``rank`` leading POD modes; with inputs,
+        it is DMD with control. ``"auto"`` is ``"window"`` unless an input changes in time.
     max_growth : "auto", float or None, default="auto"
         How far a forecast may stray from the mean, in multiples of the farthest
         observed frame. ``"auto"`` allows 2, and more where DMD has proved exact.
@@ -75,7 +76,7 @@ class DMDForecaster(BaseForecaster):
         "rank": [integer()],
         "delays": [integer()],
         "anchor": [one_of("last", "first")],
-        "scope": [one_of("window", "global")],
+        "scope": [AUTO, one_of("window", "global")],
         "max_growth": [AUTO, number(0), NONE],
         "cycles": CYCLES,
         "trend": [BOOLEAN],
@@ -87,7 +88,7 @@ class DMDForecaster(BaseForecaster):
         *,
         delays: int = 2,
         anchor: str = "last",
-        scope: str = "window",
+        scope: str = "auto",
         max_growth: float | str | None = "auto",
         cycles: Any = "auto",
         trend: bool = True,
@@ -113,9 +114,16 @@ class DMDForecaster(BaseForecaster):
         head, tail = examples.split(_TAIL)
         settings: dict[str, Any] = {"traits": self._survey(examples, examples)}
         settings |= {"anchor": self.anchor, "bound": bound and tuple(bound)}
-        if self.scope == "window":
+        forced, scope = Traits(**settings["traits"]).is_forced, self.scope
+        if scope == "auto":
+            scope = "global" if forced else "window"
+        if scope == "window":
+            if forced:
+                raise ValueError(
+                    'A window\'s DMD cannot follow an input that changes. Use scope="global".'
+                )
             settings |= {"rank": int(self.rank), "delays": int(self.delays)}
-        net = ForecastNet.around(MODULES[self.scope], settings, self._device())
+        net = ForecastNet.around(MODULES[scope], settings, self._device())
         module = net.module_
         feed = Feed(examples.record, module, net.device, examples.stride)
         if not isinstance(module, GlobalDMD):

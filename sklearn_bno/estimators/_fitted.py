@@ -1,7 +1,7 @@
 """All that a fit leaves behind. Reports and forecasts touch an estimator through this alone."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .._memory import require_memory
-from ..data import Examples, Record, Seen, Task, Windows, variance_weighted_r2
+from ..data import Examples, InputSpec, Record, Seen, Task, Windows, variance_weighted_r2
 from ..nn import (
     Forecaster,
     GlobalDMD,
@@ -80,6 +80,16 @@ class Fitted:
         return self.net.module_
 
     @property
+    def inputs(self) -> list[InputSpec]:
+        """The inputs that it was fitted with."""
+        return [InputSpec(**spec) for spec in self.module.traits.inputs]
+
+    @property
+    def input_names(self) -> list[Hashable]:
+        """Their names."""
+        return [spec.name for spec in self.inputs]
+
+    @property
     def fewest_frames(self) -> int:
         """The shortest window that it forecasts from."""
         return self.module.fewest_frames(self.task.length)
@@ -105,11 +115,21 @@ class Fitted:
                 f"and X has the grid {grid}. Give it the same entries."
             )
         record = windows.record if examples is None else examples.record
-        return Feed(record, self.module, self.net.device, self.task.stride or 1, alignment)
+        return Feed(
+            record, self.module, self.net.device, self.task.stride or 1, alignment, windows.plan
+        )
 
     def forecast(self, windows: Windows, steps: int) -> np.ndarray:
         """Return (rows, steps, channels, *grid) forecasts, with NaN in dead cells."""
-        return gather(windows, steps, self.feed(windows).forecasts(windows.frames(), steps))
+        feed = self.feed(windows)
+        for name, known in feed.forcing.known_steps(windows.ends).items():
+            if known.min() < steps:
+                raise ValueError(
+                    f"The input {name!r} is missing for the steps ahead: X has it for "
+                    f"{known.min()} of {steps}. Pass inputs={{{name!r}: ...}} to forecast, with a "
+                    "value for each snapshot after the last of X, or a number to hold it at."
+                )
+        return gather(windows, steps, feed.forecasts(windows.frames(), steps))
 
     def as_given(self, values: np.ndarray, windows: Windows) -> np.ndarray:
         """Return a trait as (channels, *grid) values, in the order of some windows."""
@@ -162,5 +182,5 @@ def gather(
     for rows, part in parts:
         future[rows] = part
     if record.has_mask:
-        np.copyto(future, math.nan, where=~record.live)
+        np.copyto(future, math.nan, where=~record.live_in(windows.ends)[:, None])
     return future

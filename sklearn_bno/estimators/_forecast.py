@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._params import check_params, integer, number
-from ..data import Windows, map_runs
+from ..data import Windows
 from ..training import MAX_COVERAGE
 from ._interval import TRIAL_FRAMES, band
-from ._request import Request
+from ._request import Request, map_requests
 
 
-def forecast(model: Any, X: Any, n_steps: int) -> Any:
+def forecast(model: Any, X: Any, n_steps: int, *, inputs: Any = None) -> Any:
     """Roll a fitted model out for any number of steps.
 
     Parameters
@@ -20,9 +20,14 @@ def forecast(model: Any, X: Any, n_steps: int) -> Any:
         Fitted, and ending in one of this package's estimators. Pipeline steps other
         than pooling are inverted on the result.
     X : snapshots, list of snapshots, Windows or array of shape (rows, length, *frame)
-        What to continue.
+        What to continue. Of snapshots, only the last window is read, and as few as the
+        estimator's ``min_length_`` will do.
     n_steps : int
         The number of frames, which come ``stride`` snapshots apart.
+    inputs : mapping, Dataset or DataFrame, default=None
+        What the model's inputs will be. A number replaces a parameter, or holds a series
+        constant. A series or a changing field has a value for each snapshot after the last of
+        ``X``, or is labelled by time and covers them. For several runs, it may be a list.
 
     Returns
     -------
@@ -43,16 +48,14 @@ def forecast(model: Any, X: Any, n_steps: int) -> Any:
     """
     check_params("forecast", {"n_steps": [integer()]}, n_steps=n_steps)
 
-    def roll(run: Any) -> Any:
-        request = Request(model, run)
-        rows = request.start()
+    def roll(request: Request, rows: Windows) -> Any:
         return request.finish(rows, request.fitted.forecast(rows, int(n_steps)))
 
-    return map_runs(X, roll)
+    return map_requests(model, X, int(n_steps), inputs, roll)
 
 
 def forecast_interval(
-    model: Any, X: Any, n_steps: int, *, coverage: float = 0.9
+    model: Any, X: Any, n_steps: int, *, coverage: float = 0.9, inputs: Any = None
 ) -> tuple[Any, Any]:
     """Return a band around the forecast, for each cell and lead.
 
@@ -70,6 +73,8 @@ def forecast_interval(
         The number of frames: at most 9, or the fitted horizon if that is longer.
     coverage : float, default=0.9
         The share of true values that the band should hold, up to 0.999.
+    inputs : mapping, Dataset or DataFrame, default=None
+        As in :func:`forecast`. One beyond its trained range widens the band.
 
     Returns
     -------
@@ -89,15 +94,13 @@ def forecast_interval(
     rules = {"n_steps": [integer()], "coverage": [number(0, MAX_COVERAGE + 1e-9)]}
     check_params("forecast_interval", rules, n_steps=n_steps, coverage=coverage)
 
-    def ends(run: Any) -> tuple[Any, Any]:
-        request = Request(model, run, TRIAL_FRAMES)
-        rows = request.start()
+    def ends(request: Request, rows: Windows) -> tuple[Any, Any]:
         low, high = band(request.fitted, rows, int(n_steps), coverage)
         _require_cellwise(request, rows, low, high)
         low, high = request.finish(rows, low), request.finish(rows, high)
         return np.minimum(low, high), np.maximum(low, high)
 
-    return map_runs(X, ends)
+    return map_requests(model, X, int(n_steps), inputs, ends, TRIAL_FRAMES)
 
 
 def _require_cellwise(request: Request, rows: Windows, low: np.ndarray, high: np.ndarray) -> None:

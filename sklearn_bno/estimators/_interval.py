@@ -13,12 +13,14 @@ TRIAL_FRAMES = 3
 _ORDINARY = 1.25
 # Unusual errors lie in other cells than the usual ones, so the band grows somewhat faster.
 _MARGIN = 1.5
+# What an input adds to the band, in its widths, by lying one trained range beyond that range.
+_PER_RANGE = 6.0
 
 
 def _widening(fitted: Fitted, windows: Windows, usual: np.ndarray) -> np.ndarray:
     """Return each row's factor, from the error of a forecast that starts a few frames earlier."""
     depth, factors = min(TRIAL_FRAMES, len(usual)), np.ones(len(windows))
-    earlier = replace(windows, ends=windows.ends - depth * (windows.stride or 1))
+    earlier = replace(windows, plan=None, ends=windows.ends - depth * (windows.stride or 1))
     reach = replace(windows, length=windows.length + depth).intact_lengths() - depth
     if windows.stride is None:
         reach[:] = windows.length - depth
@@ -64,10 +66,12 @@ def band(
             "on that grid; train_pool keeps the training as cheap."
         )
     future = fitted.forecast(windows, steps)
-    factors = _widening(fitted, windows, alignment.undo(bands.rms))
-    width = np.multiply.outer(
-        factors, alignment.undo(bands.half_width(steps, coverage) * traits.scale)
-    )
+    factors = _widening(fitted, windows, alignment.undo(bands.rms))[:, None]
+    if fitted.inputs:
+        excess = fitted.feed(windows).forcing.steps(windows.ends, 0, steps).excess
+        factors = factors * (1 + _PER_RANGE * excess)
+    width = alignment.undo(bands.half_width(steps, coverage) * traits.scale)
+    width = width * factors[(..., *[None] * (width.ndim - 1))]
     low, high = future - width, future + width
     if traits.limits is not None:
         floor, ceiling = (fitted.as_given(limit, windows) for limit in traits.limits)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rule, Rules, integer, number, one_of, sequence_of
 from ..data import Examples, Task
-from ..nn import CorrectorFactory, set_tensors, tensors_of
+from ..nn import CorrectorFactory, Traits, set_tensors, tensors_of
 from ..training import (
     Architecture,
     ForecastNet,
@@ -227,7 +227,10 @@ class NeuralForecaster(BaseForecaster):
     def _continued(self, asked: dict[str, Any], task: Task) -> Fitted:
         """Return a copy of the fitted model, which must be what the options ask for."""
         state = self.fitted_.plain()
-        was = state["settings"] | {"architecture": state["module"].split()[0]}
+        was = state["settings"] | {
+            "architecture": state["module"].split()[0],
+            "inputs": self.fitted_.input_names,
+        }
         changed = [
             f"{name} from {was.get(name)} to {value}"
             for name, value in (asked | {"architecture": self.architecture}).items()
@@ -246,11 +249,12 @@ class NeuralForecaster(BaseForecaster):
         architecture = _ARCHITECTURES[self.architecture](self._options(), examples)
         fresh = not (self.warm_start and self.__sklearn_is_fitted__())
         if fresh:
-            settings = architecture.settings(task)
-            settings["traits"] = self._survey(*architecture.split[:2])
+            traits = self._survey(*architecture.split[:2])
+            settings = architecture.settings(task, Traits(**traits)) | {"traits": traits}
             net = ForecastNet.around(architecture.module, settings, self._device())
         else:
-            net = self._continued(architecture.asked(task), task).net
+            inputs = {"inputs": list(examples.record.runs[0].inputs)}
+            net = self._continued(architecture.asked(task) | inputs, task).net
         resume = None
         if self.checkpoint_dir is not None:
             incidental = ("checkpoint_dir", "callbacks", "device", "verbose")

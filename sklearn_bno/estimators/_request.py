@@ -1,9 +1,9 @@
 """Taking a record through a fitted model's transformers, and its forecast back."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,20 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from ..data import (
+    Input,
     Labelled,
     Record,
     Run,
     Timeline,
     Windows,
     as_windows,
+    for_run,
     last_frames,
+    map_runs,
+    read_plan,
     read_runs,
+    run_dimension,
+    split_runs,
     times_of,
 )
 from ..preprocessing import (
@@ -83,7 +89,9 @@ class Request:
         X = self._as_rows(X)
         self.by_row = isinstance(X, Windows)
         times, units = times_of(X)
-        self._timeline = None if times is None else Timeline(times, units)
+        self._timeline = (
+            None if times is None else Timeline(times, units, (task.time_step, task.time_unit))
+        )
         # Any other step may work on the whole record, as a running mean does.
         by_frame = all(isinstance(s, RecordTransformer | OneToOneFeatureMixin) for s in self._steps)
         if self.by_row or earlier is None or not by_frame:
@@ -103,13 +111,13 @@ class Request:
         return as_windows(X, task.layout.channel_position) if ours else X
 
     def _transform(self, X: Any) -> None:
-        task = self.fitted.task
+        task, names = self.fitted.task, self.fitted.input_names
         #: The steps to undo, each with what it was given.
         self.inverted: list[tuple[Any, Any]] = []
         for step in self._steps:
             if isinstance(step, WindowTransformer):
                 if not isinstance(X, Windows):
-                    X = self._last_row(step.read(X))
+                    X = self._last_row(step.read(X, inputs=names))
                 elif self.by_row:
                     X = step.transform(X) if X.length > task.length else X
                 continue
@@ -121,7 +129,7 @@ class Request:
                 _require_inverse(step)
                 self.inverted.append((step, X))
             X = step.transform(X)
-        self.windows: Windows = X if isinstance(X, Windows) else self._last_row(task.read(X))
+        self.windows: Windows = X if isinstance(X, Windows) else self._last_row(task.read(X, names))
 
     def _last_row(self, runs: list[Run]) -> Windows:
         task, [run] = self.fitted.task, runs
@@ -147,11 +155,23 @@ class Request:
                 rows = replace(rows, record=rows.record.patched(int(frame), guess))
         return rows
 
-    def start(self) -> Windows:
-        """Return the given windows, or as much of the run's last window as is intact."""
+    def start(self, inputs: Mapping[Hashable, Any], steps: int) -> Windows:
+        """Return the given windows, or the run's last as far as it is intact, with their plan."""
+        rows, specs = self.windows, self.fitted.inputs
+        plan = read_plan(inputs, specs, rows, steps)
+        for spec in specs:
+            # A constant that X does not mention is taken to have held in X too.
+            if (
+                len(values := plan.get(spec.name, np.empty(0))) == 1
+                and spec.name not in rows.record.runs[0].inputs
+            ):
+                constant = Run(values, thin=True) if spec.is_field else values
+                rows = replace(
+                    rows, record=rows.record.with_input(spec.name, Input(constant, False, None))
+                )
         if self.by_row:
-            return self.windows
-        row = self.mended(self.windows)
+            return replace(rows, plan=plan)
+        row = self.mended(rows)
         length, fewest = int(row.intact_lengths()[0]), self.fitted.fewest_frames
         if length < fewest:
             raise ValueError(
@@ -159,21 +179,24 @@ class Request:
                 f"{row.stride}, and the record ends with {length} that have no gap in time and no "
                 "stretch of lost (NaN) frames. Give more, or cut the record before the gap."
             )
-        return replace(row, length=length)
+        return replace(row, length=length, plan=plan)
 
     @functools.cached_property
     def _runs(self) -> list[Run]:
         """What each inverted step was given, and last what the estimator is given."""
-        runs = [self.windows.record.runs[0]]
+        runs, names = [self.windows.record.runs[0]], self.fitted.input_names
         for step, seen in reversed(self.inverted):
             if isinstance(step, GridInterpolator):
-                runs.insert(0, step.read(seen)[0])
+                runs.insert(0, step.read(seen, inputs=names)[0])
             else:
                 layout = runs[0].layout
                 runs.insert(
                     0,
                     read_runs(
-                        seen, fitted=(layout.channel_position, layout.channel_dim), thin=True
+                        seen,
+                        fitted=(layout.channel_position, layout.channel_dim),
+                        thin=True,
+                        inputs=names,
                     )[0],
                 )
         return runs
@@ -191,7 +214,7 @@ class Request:
         for end, values in zip(rows.ends, future, strict=True):
             times = replace(rows, ends=np.array([end])).following_times(steps)
             for (step, _), (before, after) in reversed(
-                list(zip(self.inverted, pairwise(runs), strict=True))
+                list(zip(self.inverted, itertools.pairwise(runs), strict=True))
             ):
                 if isinstance(step, GridInterpolator):
                     values = step.carry_back(values, before, end + len(before) - len(rows.record))
@@ -203,11 +226,11 @@ class Request:
             results.append(values)
         return np.stack(results)
 
-    def finish(self, rows: Windows, future: np.ndarray) -> Any:
+    def finish(self, rows: Windows, future: np.ndarray, *, by_row: bool = False) -> Any:
         """Return (rows, steps, channels, *grid) forecasts as the user holds their record."""
         run, future = self._runs[0], self.restore(rows, future)
         times = rows.following_times(future.shape[1]) if run.labels else None
-        return run.label(run.layout.to_outer(future if self.by_row else future[0]), times)
+        return run.label(run.layout.to_outer(future if by_row or self.by_row else future[0]), times)
 
 
 def _guarded(step: Any, function: Callable[[Any], Any], values: Any) -> Any:
@@ -228,3 +251,24 @@ def _require_inverse(step: Any) -> None:
             f"The pipeline step {type(step).__name__} has no inverse_transform, so a forecast "
             "cannot be put in the units of X. Give it one, or apply it before the pipeline."
         )
+
+
+def map_requests(
+    model: Any,
+    X: Any,
+    n_steps: int,
+    inputs: Any,
+    function: Callable[[Request, Windows], Any],
+    earlier: int = 0,
+) -> Any:
+    """Call a function with each run's request and its rows; hold the results as the runs were."""
+    names = unpack(model)[1].fitted_.input_names
+    dim, count, numbers = run_dimension(X, names), len(split_runs(X, names)), itertools.count()
+
+    def answer(run: Any) -> Any:
+        request = Request(model, run, earlier)
+        return function(
+            request, request.start(for_run(inputs, run, next(numbers), count, dim), n_steps)
+        )
+
+    return map_runs(X, answer, names)

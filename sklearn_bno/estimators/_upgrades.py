@@ -73,6 +73,10 @@ def _from_1(state: State) -> State:
     else:
         growth = settings.pop("max_growth")
         settings["bound"] = (2.0, 0.01) if growth == "auto" else growth and (growth, 0.0)
+    if "record_koopman.modes" in arrays:
+        arrays |= {
+            f"record_koopman.{name}": np.zeros(0, np.float32) for name in ("gains", "field_modes")
+        }
     return state | {
         "module": "grid bno" if "fusion.shares" in arrays else state["module"],
         "task": _task_of_1(state["task"]),

@@ -1,10 +1,10 @@
 """The torch modules behind the estimators. Of these, only ``Koopman`` is for users."""
 
-from ._batch import Batch
+from ._batch import Batch, Drive
 from ._corrector import CorrectorFactory
 from ._dmd import GlobalDMD, WindowDMD
 from ._forecaster import Forecaster, Network, set_tensors, tensors_of
-from ._grid_bno import GridBNO
+from ._grid_bno import UNTRUSTED, GridBNO
 from ._grid_network import GridNetwork
 from ._induction import inverse_gradient
 from ._paper import FILTERS, PaperNetwork

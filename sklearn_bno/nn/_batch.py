@@ -1,8 +1,56 @@
 """The one form in which windows reach a module."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
+
+from ._resample import resample
+
+
+@dataclass(frozen=True)
+class Drive:
+    """The inputs of each step: those within a window, and from ``start`` on those after it.
+
+    Attributes
+    ----------
+    numbers : Tensor of shape (rows, steps, numbers)
+    fixed : Tensor of shape (rows, fields, *grid)
+    changing : Tensor of shape (rows, steps, fields, *grid)
+    changed, replaced : Tensor of bool, shape (rows, steps)
+        Whether any input has changed so far, and whether one has that never did in training.
+    excess : Tensor of shape (rows, steps)
+        How far any has been beyond its trained range so far, in that range.
+    start : int
+    """
+
+    numbers: Tensor
+    fixed: Tensor
+    changing: Tensor
+    changed: Tensor
+    replaced: Tensor
+    excess: Tensor
+    start: int
+
+    def __getitem__(self, rows: slice | Tensor) -> "Drive":
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if k != "start"})
+
+    def ahead(self, steps: int) -> slice:
+        """Return where some steps after the window stand."""
+        return slice(self.start, self.start + steps)
+
+    def fields(self, step: int, grid: Sequence[int]) -> Tensor:
+        """Return the (rows, fields, *grid) fields of a step after the window."""
+        fields = torch.cat([self.fixed, self.changing[:, self.start + step]], 1)
+        return (
+            resample(fields, grid) if fields.shape[1] else fields.new_empty(len(fields), 0, *grid)
+        )
+
+    def channels(self, step: int, grid: Sequence[int]) -> Tensor:
+        """Return all inputs of a step after the window, as a corrector reads them."""
+        numbers = self.numbers[:, self.start + step].float()[(..., *[None] * len(grid))]
+        return torch.cat([numbers.expand(-1, -1, *grid), self.fields(step, grid)], 1)
 
 
 @dataclass(frozen=True)
@@ -21,6 +69,7 @@ class Batch:
         In training, what the trained part should return, with NaN where that is unknown.
     clock : Tensor of shape (rows, length + steps, features), or None
         The phases of any cycles.
+    drive : Drive or None
     """
 
     frames: Tensor
@@ -28,12 +77,13 @@ class Batch:
     live: Tensor | None = None
     targets: Tensor | None = None
     clock: Tensor | None = None
+    drive: Drive | None = None
 
     def __len__(self) -> int:
         return len(self.frames if self.index is None else self.index)
 
     def __getitem__(self, rows: slice | Tensor) -> "Batch":
-        names = ("frames" if self.index is None else "index", "targets", "clock")
+        names = ("frames" if self.index is None else "index", "targets", "clock", "drive")
         parts = {name: getattr(self, name) for name in names}
         return replace(self, **{name: v[rows] for name, v in parts.items() if v is not None})
 
@@ -49,9 +99,10 @@ class Batch:
 
     def before(self, count: int) -> "Batch":
         """Return the rows without their last ``count`` frames."""
+        drive = self.drive and replace(self.drive, start=self.drive.start - count)
         if self.index is None:
-            return replace(self, frames=self.frames[:, :-count])
-        return replace(self, index=self.index[:, :-count])
+            return replace(self, frames=self.frames[:, :-count], drive=drive)
+        return replace(self, index=self.index[:, :-count], drive=drive)
 
     def windows(self, last: int = 0) -> Tensor:
         """Return the ``last`` frames, or all, of each row as (rows, time, channels, *grid)."""

@@ -27,9 +27,15 @@ class WindowDMD(Forecaster):
 
     def advance(self, batch: Batch, steps: int) -> Tensor:
         """Continue windows that hold no cycles and no trend."""
+        if batch.drive is not None and batch.drive.changed.any():
+            raise ValueError(
+                "A window's DMD continues the flow as it is, and cannot follow a change of the "
+                f'inputs {[spec["name"] for spec in self.traits.inputs]}. Use scope="global", '
+                "or a BNORegressor."
+            )
         products = self.koopman.gram(batch.frames, batch.index, self.metric(batch))
         weights = self.koopman.weights(
-            products, steps, room=self.traits.room(steps, products.floor)
+            products, steps, room=self.traits.room(batch, steps, products.floor)
         )
         return combine(weights, batch.frames, batch.index, affine=self.koopman.affine)
 
@@ -58,7 +64,9 @@ class GlobalDMD(Forecaster):
         """Continue windows that hold no cycles and no trend."""
         koopman = self.record_koopman
         windows = self.prepare(batch.windows(koopman.delays * koopman.affine), batch.live)
-        future = koopman(windows, steps, batch.live, self.traits.room(steps, windows))
+        future = koopman(
+            windows, steps, batch.live, self.traits.room(batch, steps, windows), batch.drive
+        )
         return self.to_units(future).to(batch.frames.dtype)
 
     def fewest_frames(self, length: int) -> int:

@@ -12,6 +12,9 @@ from .koopman import GlobalKoopman, Koopman, combine, narrow, precise
 
 # A branch with less weight than this changes nothing that float32 can hold.
 _NEGLIGIBLE = 1e-7
+_K_TO_N = ((0, 0, 1), (0, 1, 0), (0, 0, 1))
+#: The backtest of a window whose DMD must get no weight.
+UNTRUSTED = 1e6
 
 
 class GridBNO(GridNetwork):
@@ -35,15 +38,22 @@ class GridBNO(GridNetwork):
     def window_dmd(self, batch: Batch, steps: int) -> tuple[Tensor, Tensor]:
         """Return each window's own DMD forecast, in the given units, and its backtest."""
         products = self.koopman.gram(batch.frames, batch.index, self.metric(batch))
-        backtests, room = self.koopman.backtest(products), self.traits.room(steps, products.floor)
+        backtests, room = (
+            self.koopman.backtest(products),
+            self.traits.room(batch, steps, products.floor),
+        )
         weights = self.koopman.weights(products, steps, backtest=backtests, room=room)
         return combine(weights, batch.frames, batch.index, affine=True), backtests
 
     def by_record(self, windows: Tensor, steps: int, batch: Batch) -> Tensor:
         """Continue prepared windows with the record's operator."""
         seen, size = self.stack.statistics.seen, self.stack.statistics.fluctuation
-        states, room = windows[:, -self.record_koopman.delays :], self.traits.room(steps, windows)
-        future = self.record_koopman(states * seen / size, steps, self.present(batch), room) * size
+        states, room = (
+            windows[:, -self.record_koopman.delays :],
+            self.traits.room(batch, steps, windows),
+        )
+        present = None if self.traits.bodies else self.present(batch)
+        future = self.record_koopman(states * seen / size, steps, present, room, batch.drive) * size
         return torch.where(seen, future, windows[:, -1:])
 
     def branches(self, batch: Batch, steps: int) -> tuple[Tensor, Tensor]:
@@ -85,12 +95,29 @@ class GridBNO(GridNetwork):
 
     def weights(self, batch: Batch, backtests: Tensor, steps: int) -> Tensor:
         """Return the (rows, steps, 3) weights of the window's DMD, the record's and the network."""
-        weights = self.fusion.weights(backtests, steps)
+        fusion, drive = self.fusion, batch.drive
+        weights, trials = fusion.weights(backtests, steps), None
         learned = weights[..., 1:].sum(2).amax(1) > _NEGLIGIBLE
-        if self.fusion.alarms.isfinite().any() and learned.any():
+        if drive is not None:
+            changed, replaced = (
+                flags[:, drive.ahead(steps), None].to(weights.device)
+                for flags in (drive.changed, drive.replaced)
+            )
+            learned |= changed[:, -1, 0]
+        if fusion.alarms.isfinite().any() and learned.any():
             trials = self.trials(batch[learned.to(batch.frames.device)], steps)
-            weights[learned] = self.fusion.revise(weights[learned], trials)
-        return weights
+            weights[learned] = fusion.revise(weights[learned], trials)
+        if drive is None or not changed.any():
+            return weights
+        # A window's DMD knows nothing of inputs, and a linear operator little of a new parameter.
+        forced = fusion.weights(torch.full_like(backtests, UNTRUSTED), steps)
+        if trials is not None:
+            trials[..., 0] = torch.nan
+            forced[learned] = fusion.revise(forced[learned], trials)
+        forced = torch.where(
+            replaced, weights.new_tensor([0, 0, 1]), forced @ weights.new_tensor(_K_TO_N)
+        )
+        return torch.where(changed, forced, weights)
 
     def advance(self, batch: Batch, steps: int) -> Tensor:
         """Continue windows that hold no cycles and no trend."""
@@ -106,4 +133,6 @@ class GridBNO(GridNetwork):
                 change[rows] += per_frame(weights[rows], koopman) * departure
         leads = torch.arange(1, steps + 1, device=backtests.device)
         trust = 1 / (1 + (backtests[:, None] * leads / self.tuning.detail_backtest) ** 2)
+        if batch.drive is not None:
+            trust = trust * ~batch.drive.changed[:, batch.drive.ahead(steps)].to(trust.device)
         return self.on_given_grid(batch, base, change, trust)

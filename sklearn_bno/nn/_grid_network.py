@@ -83,7 +83,8 @@ class GridNetwork(Network):
     def by_network(self, windows: Tensor, steps: int, batch: Batch) -> Tensor:
         """Continue prepared windows with the corrector."""
         windows, flow = windows[:, -self.reads :], self.stack.statistics
-        if (present := self.present(batch)) is not None:
+        present, room = self.present(batch), self.traits.room(batch, steps, windows)
+        if present is not None and not self.traits.bodies:
             # A hole would be taken for a feature of the flow.
             departures = (
                 torch.where(present, windows - flow.mean_flow, torch.nan).cpu().contiguous()
@@ -93,7 +94,9 @@ class GridNetwork(Network):
                 *(part.reshape(-1, *self.grid).numpy() for part in (departures, holes))
             )
             windows = departures.nan_to_num(0).to(windows.device) + flow.mean_flow
-        return roll_out(self.stack, windows, self.traits.room(steps, windows))
+        return roll_out(
+            self.stack, windows, room, batch.drive, present if self.traits.bodies else None
+        )
 
     def advance(self, batch: Batch, steps: int) -> Tensor:
         """Continue windows that hold no cycles and no trend."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ._batch import Drive
 from ._stack import Encodings, GridStack
 from ._statistics import FlowStatistics
 
@@ -30,29 +31,34 @@ class _Governor:
         return frame + (departure - given + (self.drift - drift) / self.share) * flow.fluctuation
 
 
-def roll_out(stack: GridStack, windows: Tensor, room: Tensor) -> Tensor:
-    """Forecast a frame for each entry of ``room``, which widens the bounds, from prepared windows.
+def roll_out(
+    stack: GridStack, windows: Tensor, room: Tensor, drive: Drive | None, present: Tensor | None
+) -> Tensor:
+    """Forecast a frame for each column of ``room``, which widens the bounds, from prepared windows.
 
     Each frame is the mean of the forecasts that up to ``leads`` earlier steps made
-    of it, which cancels much of their error at no cost.
+    of it, which cancels much of their error at no cost. Cells that are not ``present`` are
+    in this run's body.
     """
     flow, last = stack.statistics, windows[:, -1]
     encodings: Encodings = {}
+    live = flow.seen if present is None else flow.seen & present
     recent = windows[:, -stack.memory :]
-    frozen = ~flow.seen | (((flow.activity == 0) & stack.local) & (recent == last[:, None]).all(1))
+    frozen = ~live | (((flow.activity == 0) & stack.local) & (recent == last[:, None]).all(1))
     # Any cell may come to hold what the most active one has, but no more.
     reach = flow.reach.reshape(len(flow.reach), -1).amax(1).view_as(flow.fluctuation)
-    limit, windows = stack.tuning.headroom * reach, windows * flow.seen
+    limit, windows = stack.tuning.headroom * reach, windows * live
     governor = _Governor(flow, recent, stack.tuning.span) if flow.energy.isfinite().all() else None
     pending: list[Tensor] = []
-    future = windows.new_empty(len(windows), len(room), *windows.shape[2:])
-    for step, factor in enumerate(room):
-        pending = [stack.step(windows, None, step, encodings), *pending[: stack.leads - 1]]
+    future = windows.new_empty(len(windows), room.shape[1], *windows.shape[2:])
+    for step, factor in enumerate(room.T[(..., *[None] * flow.seen.ndim)]):
+        drivers = drive and drive.channels(step, flow.seen.shape[1:])
+        pending = [stack.step(windows, drivers, step, encodings), *pending[: stack.leads - 1]]
         frame = torch.stack([guess[:, age] for age, guess in enumerate(pending)]).mean(0)
         bound = (windows[:, -1] - flow.mean_flow).abs().maximum(factor * limit)
         frame = frame.clamp(flow.mean_flow - bound, flow.mean_flow + bound)
         if governor is not None and step >= stack.tuning.span / 10:
             frame = governor(frame)
         future[:, step] = frame = torch.where(frozen, last, frame)
-        windows = torch.cat([windows[:, 1:], (frame * flow.seen)[:, None]], 1)
+        windows = torch.cat([windows[:, 1:], (frame * live)[:, None]], 1)
     return future

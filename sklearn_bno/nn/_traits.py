@@ -1,5 +1,6 @@
 """What a module was told about its record, and the parts of a forecast that follow from that."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,6 +38,10 @@ class Traits(NamedTuple):
     trend : dict or None
         A ``pattern`` whose strength is ``filter`` times a frame less ``origin``. It grows by
         ``rate`` in a step, and by the window's own slope as far as ``scatter`` allows.
+    inputs : list of dict
+        The fields of each ``InputSpec``.
+    bodies : bool
+        Whether runs had different bodies, so that a mask is among the inputs.
     """
 
     mean: np.ndarray
@@ -46,12 +51,22 @@ class Traits(NamedTuple):
     growth: float = 1.0
     cycles: dict[str, Any] | None = None
     trend: dict[str, Any] | None = None
+    inputs: Sequence[dict[str, Any]] = ()
+    bodies: bool = False
 
-    def room(self, steps: int, other: Tensor) -> Tensor:
-        """Return the factor on the bounds of each lead."""
+    @property
+    def is_forced(self) -> bool:
+        """Whether any input varied in time."""
+        return any(spec["varies"] for spec in self.inputs)
+
+    def room(self, batch: Batch, steps: int, other: Tensor) -> Tensor:
+        """Return the (rows, steps) factors on a rollout's bounds, of another tensor's kind."""
         leads = torch.arange(1, steps + 1, dtype=other.dtype, device=other.device)
         # A little faster than measured, so that the bound does not shape the forecast.
-        return (self.growth ** (1.2 * leads)).clamp(max=1e12)
+        room = (self.growth ** (1.2 * leads)).clamp(max=1e12).expand(len(batch), -1)
+        if batch.drive is None:
+            return room
+        return room * (1 + 2 * batch.drive.excess[:, batch.drive.ahead(steps)].to(room.device))
 
     def background(self, clock: Tensor | None, levels: Tensor | None, frames: Tensor) -> Tensor:
         """Return the (rows, time, channels, *grid) cycles and trend, on the grid of some frames."""

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -201,9 +201,16 @@ class GridInterpolator(RecordTransformer):
         )
 
     def read(
-        self, X: Any, channel_axis: int | str | None = None, *, thin: bool = False
+        self,
+        X: Any,
+        channel_axis: int | str | None = None,
+        *,
+        thin: bool = False,
+        inputs: Sequence[Hashable] = (),
     ) -> list[Run]:
         """Return one run of values at the points."""
+        if isinstance(X, xr.Dataset):
+            X = X.drop_vars([name for name in inputs if name in X.data_vars])
         return [self._read(X, (self.n_features_in_,))]
 
     def carry_back(self, future: np.ndarray, run: Run, frame: int) -> np.ndarray:

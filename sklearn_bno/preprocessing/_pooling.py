@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import xarray as xr
+
 from .._params import CHANNEL_AXIS, Rules, integer, plain, sequence_of
 from ..data import Labels, Layout, Record, Resizer, Run, Windows, map_runs, named_axis
 from ._blocks import block_edges, block_means, pool_labels, refine_labels, upsample
@@ -13,6 +15,16 @@ from ._transformer import RecordTransformer
 
 def _relabel(run: Run, resizers: Sequence[Resizer]) -> Labels | None:
     return run.labels and run.labels.regridded(dict(zip(run.grid_dims, resizers, strict=True)))
+
+
+def _snapshots(run: Run, function: Callable[[Run], Run]) -> Any:
+    result = function(run)
+    snapshots = result.to_snapshots()
+    if isinstance(snapshots, xr.DataArray | xr.Dataset):
+        # Only a later step's inputs may tell that one of these dimensions held runs.
+        sizes = zip(run.grid_dims, run.layout.grid, result.layout.grid, strict=True)
+        snapshots.encoding["pooled"] = [dim for dim, old, new in sizes if new < old]
+    return snapshots
 
 
 class PoolingTransformer(RecordTransformer):
@@ -137,7 +149,7 @@ class PoolingTransformer(RecordTransformer):
             self._check_channel_axis(X)
             return replace(X, record=Record([function(run) for run in X.record.runs]))
         axis = named_axis(X, self.channel_axis)
-        return map_runs(X, lambda run: function(self.read(run, axis, thin=thin)[0]).to_snapshots())
+        return map_runs(X, lambda run: _snapshots(self.read(run, axis, thin=thin)[0], function))
 
     def _pool(self, run: Run) -> Run:
         factors = self._factors(run.layout)

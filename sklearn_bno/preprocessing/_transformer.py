@@ -1,5 +1,6 @@
 """What the transformers of records share."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from .._saved import SavedEstimator
-from ..data import Layout, Run, Windows, as_windows, read_runs
+from ..data import Layout, Run, Windows, as_windows, named_axis, read_runs, split_runs
 
 
 class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -15,12 +16,14 @@ class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=
 
     channel_axis: int | str | None
 
-    def _fit_layout(self, X: Any) -> Layout:
+    def _fit_layout(self, X: Any, inputs: Sequence[Hashable] = ()) -> Layout:
         self._check_params()
         if isinstance(X, Windows):
             layout, self.n_features_in_ = X.record.layout, X.length
         else:
-            layout = read_runs(X, self.channel_axis)[0].layout
+            layout = read_runs(
+                split_runs(X, inputs)[0], named_axis(X, self.channel_axis, inputs), inputs=inputs
+            )[0].layout
             self.n_features_in_ = layout.frame[0] if layout.frame else 1
         # A pipeline that was fitted on Windows must still read snapshots, to forecast.
         self._channels_ = layout.channel_position, layout.channel_dim
@@ -28,11 +31,18 @@ class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=
         return layout
 
     def read(
-        self, X: Any, channel_axis: int | str | None = None, *, thin: bool = False
+        self,
+        X: Any,
+        channel_axis: int | str | None = None,
+        *,
+        thin: bool = False,
+        inputs: Sequence[Hashable] = (),
     ) -> list[Run]:
         """Return the runs of some snapshots, with their channels where ``fit`` found them."""
         fitted = getattr(self, "_channels_", (None, None))
-        return read_runs(X, channel_axis or self.channel_axis, fitted=fitted, thin=thin)
+        return read_runs(
+            X, channel_axis or self.channel_axis, fitted=fitted, thin=thin, inputs=inputs
+        )
 
     def _rows_or_snapshots(self, X: Any) -> Any:
         """Return an array with one axis more than the fitted snapshots as ``Windows``."""

@@ -3,8 +3,17 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from .._params import CHANNEL_AXIS, NONE, Rules, integer
-from ..data import WINDOW_DEFAULTS, Record, Windows, cut_windows, origin_of
+from .._params import CHANNEL_AXIS, INPUTS, NONE, Rules, integer
+from ..data import (
+    WINDOW_DEFAULTS,
+    Record,
+    Windows,
+    cut_windows,
+    names_of,
+    origin_of,
+    require_inputs,
+    split_runs,
+)
 from ._transformer import RecordTransformer
 
 
@@ -27,6 +36,10 @@ class WindowTransformer(RecordTransformer):
         Snapshots from one window to the next. None keeps it, or is 1.
     channel_axis : int or str, default=None
         The axis or dimension of the snapshots that holds channels, if any.
+    inputs : list of str, default=None
+        Variables, coordinates or columns that are given and not forecast: each a number for the
+        run, a series, a fixed field or a changing one. If any changes in time, the last rows are
+        left out, as their steps would need its future.
 
     Attributes
     ----------
@@ -42,7 +55,8 @@ class WindowTransformer(RecordTransformer):
     """
 
     _rules: ClassVar[Rules] = {name: [integer(), NONE] for name in WINDOW_DEFAULTS} | {
-        "channel_axis": CHANNEL_AXIS
+        "channel_axis": CHANNEL_AXIS,
+        "inputs": INPUTS,
     }
 
     def __init__(
@@ -53,12 +67,14 @@ class WindowTransformer(RecordTransformer):
         horizon: int | None = None,
         step: int | None = None,
         channel_axis: int | str | None = None,
+        inputs: Any = None,
     ) -> None:
         self.length = length
         self.stride = stride
         self.horizon = horizon
         self.step = step
         self.channel_axis = channel_axis
+        self.inputs = inputs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters, and note the layout of the input.
@@ -75,8 +91,10 @@ class WindowTransformer(RecordTransformer):
         self
             The transformer.
         """
-        self._fit_layout(X)
+        self._check_params()
         given = isinstance(X, Windows)
+        self._inputs_ = list(X.record.runs[0].inputs) if given else names_of(self.inputs)
+        self._fit_layout(X, self._inputs_)
         self._sizes_ = {name: getattr(X, name) for name in WINDOW_DEFAULTS if given and X.stride}
         return self
 
@@ -94,11 +112,23 @@ class WindowTransformer(RecordTransformer):
             The last rows have no targets yet; estimators leave them out of ``fit``.
         """
         self._check_params()
-        X = self._rows_or_snapshots(X)
+        X, names = (
+            self._rows_or_snapshots(X),
+            names_of(self.inputs) or getattr(self, "_inputs_", []),
+        )
         if not isinstance(X, Windows):
             sizes = WINDOW_DEFAULTS | getattr(self, "_sizes_", {}) | self._asked()
-            windows = cut_windows(Record(self.read(X)), for_targets=False, **sizes)
-            return replace(windows, origin=origin_of(X))
+            for run in split_runs(X, names):
+                require_inputs(run, names)
+            record = Record(self.read(X, inputs=names))
+            windows = replace(cut_windows(record, for_targets=False, **sizes), origin=origin_of(X))
+            timed = any(given.in_time for run in record.runs for given in run.inputs.values())
+            return windows.with_targets() if timed else windows
+        if set(names) - set(X.record.runs[0].inputs):
+            raise ValueError(
+                f"These Windows have the inputs {list(X.record.runs[0].inputs)}, and cannot be "
+                f"given others. Pass inputs={names} to make_windows instead."
+            )
         asked = self._asked()
         self._check_channel_axis(X)
         if X.stride is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._memory import chunks
 from ..data import Record, Windows, split_runs
-from ..estimators import Request
+from ..estimators import Request, unpack
 from ..survey import fit_cycles
 from ._gaps import named
 
@@ -16,7 +16,9 @@ BASELINES = ("persistence", "mean flow", "climatology")
 
 
 def _requests(model: Any, X: Any) -> list[Request]:
-    return [Request(model, run, None) for run in split_runs(X)]
+    return [
+        Request(model, run, None) for run in split_runs(X, unpack(model)[1].fitted_.input_names)
+    ]
 
 
 def _joined(requests: list[Request]) -> Record:

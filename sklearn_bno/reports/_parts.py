@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._params import check_params, integer
-from ..data import map_runs
-from ..estimators import Request, gather
+from ..data import Windows
+from ..estimators import Request, gather, map_requests
 from ..nn import GridBNO
 from ..training import own_settings
 
@@ -20,7 +20,7 @@ class ForecastParts(NamedTuple):
     trust: pd.DataFrame
 
 
-def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
+def forecast_parts(model: Any, X: Any, n_steps: int, *, inputs: Any = None) -> Any:
     """Split a BNO's forecast into its Koopman part and its corrector part.
 
     Parameters
@@ -31,6 +31,8 @@ def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
         What to continue, as in :func:`sklearn_bno.forecast`.
     n_steps : int
         The number of frames.
+    inputs : mapping, Dataset or DataFrame, default=None
+        As in :func:`sklearn_bno.forecast`.
 
     Returns
     -------
@@ -49,9 +51,8 @@ def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
     """
     check_params("forecast_parts", {"n_steps": [integer()]}, n_steps=n_steps)
 
-    def split(run: Any) -> ForecastParts:
-        request = Request(model, run)
-        fitted, windows, steps = request.fitted, request.start(), int(n_steps)
+    def split(request: Request, windows: Windows) -> ForecastParts:
+        fitted, steps = request.fitted, int(n_steps)
         module = fitted.module
         if not isinstance(module, GridBNO):
             raise ValueError(
@@ -77,4 +78,4 @@ def forecast_parts(model: Any, X: Any, n_steps: int) -> Any:
             koopman, whole - koopman, trust.assign(backtest=backtests.repeat(steps))
         )
 
-    return map_runs(X, split)
+    return map_requests(model, X, int(n_steps), inputs, split)

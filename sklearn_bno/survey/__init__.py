@@ -2,6 +2,7 @@
 
 from ._cycles import Cycles, fit_cycles
 from ._geometry import Character, character, periodic_axes
+from ._inputs import describe_inputs
 from ._sample import sample
 from ._scales import channel_statistics
 from ._survey import survey

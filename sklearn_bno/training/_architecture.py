@@ -8,7 +8,7 @@ import torch
 from skorch.callbacks import Callback
 
 from ..data import Examples, Task
-from ..nn import Network
+from ..nn import Network, Traits
 from ._assessment import Assessment, assess
 from ._budget import Budget
 from ._feed import Feed
@@ -59,7 +59,7 @@ class Architecture(ABC, Generic[Module]):
         }
 
     @abstractmethod
-    def settings(self, task: Task) -> dict[str, Any]:
+    def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
         """Return all arguments of a new module, but for its traits."""
 
     def before(self, module: Module, feed: Feed, *, fresh: bool) -> None:
@@ -82,7 +82,7 @@ class Architecture(ABC, Generic[Module]):
         return 1.0
 
     @abstractmethod
-    def criterion(self, module: Module) -> torch.nn.Module:
+    def criterion(self, module: Module, feed: Feed) -> torch.nn.Module:
         """Return the loss."""
 
     @abstractmethod

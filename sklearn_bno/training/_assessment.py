@@ -38,9 +38,11 @@ def _errors(feed: Feed, examples: Examples, steps: int) -> np.ndarray:
     return errors
 
 
-def _mean_square(errors: np.ndarray) -> float:
-    known = errors[~np.isnan(errors)]
-    return float(np.square(known, dtype=np.float64).mean()) if known.size else math.nan
+def _mean_square(errors: np.ndarray, sizes: np.ndarray | None) -> float:
+    known = ~np.isnan(errors)
+    weights = None if sizes is None else np.broadcast_to(sizes, errors.shape)[known]
+    squares = np.square(errors[known], dtype=np.float64)
+    return float(np.average(squares, weights=weights)) if squares.size else math.nan
 
 
 def rows_reaching(examples: Examples, lead: int, count: int) -> Examples:
@@ -56,8 +58,10 @@ def assess(feed: Feed, head: Examples, tail: Examples, rows: int = ASSESSED_ROWS
     rows = min(rows, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
     errors = _errors(feed, rows_reaching(tail, leads, rows), leads)
     losses = {
-        "train_loss": _mean_square(_errors(feed, rows_reaching(head, horizon, rows), horizon)),
-        "validation_loss": _mean_square(errors[:, :horizon]),
+        "train_loss": _mean_square(
+            _errors(feed, rows_reaching(head, horizon, rows), horizon), layout.weights()
+        ),
+        "validation_loss": _mean_square(errors[:, :horizon], layout.weights()),
     }
     # An unbounded DMD can overflow, and then has no band.
     usable = len(errors) and not (np.abs(errors) > 1e15).any()

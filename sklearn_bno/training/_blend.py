@@ -7,7 +7,7 @@ import torch
 
 from .._memory import CHUNK_BYTES
 from ..data import Examples
-from ..nn import Batch, GridBNO
+from ..nn import UNTRUSTED, Batch, GridBNO
 from ..nn.koopman import GlobalKoopman, combine, precise
 from ._architecture import USUAL_RANK, Split
 from ._assessment import CALIBRATED_LEADS, rows_reaching
@@ -90,7 +90,11 @@ class Blend:
             truth = feed.prepared(targets, as_targets=True)
             if ahead is not None:
                 truth = 0 * truth + module.prepare(feed.raw(targets.clip(0)) - ahead, batch.live)
-            errors = (forecasts - truth[:, :, None]) / module.stack.statistics.fluctuation
+            errors = (forecasts - truth[:, :, None]) / (
+                module.stack.statistics.fluctuation * feed.unit()
+            )
+            if batch.drive is not None:
+                backtests[batch.drive.changed[:, -1].to(backtests.device)] = UNTRUSTED
             errors = precise(errors.nan_to_num(0).flatten(3))
             known = torch.from_numpy(targets >= 0).to(backtests.device)
             parts.append(

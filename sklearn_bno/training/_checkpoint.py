@@ -15,8 +15,9 @@ import torch
 from skorch.callbacks import Callback
 
 from .._memory import chunks
-from ..data import Examples
+from ..data import Examples, Forcing
 from ..nn import set_tensors, tensors_of
+from ..survey import describe_inputs
 from ._net import ForecastNet
 
 # Writing stays under this share of the time.
@@ -57,6 +58,9 @@ class Resume(Callback):
         )
         for part in chunks(len(used), record.frame_bytes):
             digest.update(np.ascontiguousarray(record.read(used[part])).data)
+        specs = describe_inputs(examples)
+        for part in chunks(len(used) if specs else 0, record.frame_bytes):
+            digest.update(joblib.hash(Forcing(record, specs, 1).steps(used[part], 0, 1)).encode())
         Path(folder).mkdir(parents=True, exist_ok=True)
         self._stem = Path(folder) / digest.hexdigest()[:32]
         self._next_write, self._stage = 0.0, 0

@@ -1,7 +1,8 @@
 """The one path from a record to tensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,8 +10,8 @@ from torch import Tensor
 
 from .. import _memory
 from .._progress import progress
-from ..data import AS_IT_IS, Alignment, Examples, Record
-from ..nn import Batch, Forecaster, resample
+from ..data import AS_IT_IS, Alignment, Examples, Forcing, InputSpec, Record
+from ..nn import Batch, Drive, Forecaster, resample
 from ..survey import Cycles, sample, trend_levels
 from ._environment import own_settings
 
@@ -19,13 +20,14 @@ _ACCELERATOR_FACTOR = 32
 _MAX_ROWS = 1024
 
 
-def _together(windows: np.ndarray, row_bytes: int) -> Iterator[np.ndarray]:
+def _together(windows: np.ndarray, row_bytes: int, kinds: np.ndarray) -> Iterator[np.ndarray]:
     """Yield row numbers, so that windows which share frames come together."""
     ends = windows[:, -1]
     stride = max(1, windows[0, -1] - windows[0, -2]) if windows.shape[1] > 1 else 1
     row_bytes = max(row_bytes, _BATCH_BYTES // _MAX_ROWS)
-    for phase in np.unique(ends % stride):
-        rows = np.flatnonzero(ends % stride == phase)
+    kinds = kinds * stride + ends % stride
+    for kind in np.unique(kinds):
+        rows = np.flatnonzero(kinds == kind)
         rows = rows[np.argsort(ends[rows], kind="stable")]
         yield from (rows[part] for part in _memory.chunks(len(rows), row_bytes, _BATCH_BYTES))
 
@@ -40,10 +42,13 @@ class Feed:
         device: torch.device,
         stride: int = 1,
         alignment: Alignment = AS_IT_IS,
+        plan: Mapping[Hashable, np.ndarray] | None = None,
     ) -> None:
         self.record, self.module, self.device, self._alignment = record, module, device, alignment
         self.stride = stride
-        self._live = self._tensor(record.live[None])[0] if record.has_mask else None
+        self.forcing = Forcing(
+            record, [InputSpec(**spec) for spec in module.traits.inputs], stride, plan
+        )
         self._cycles = None if module.traits.cycles is None else Cycles(**module.traits.cycles)
         self._levels: np.ndarray | None = None
         self._kept: tuple[np.ndarray, Tensor, Tensor | None] | None = None
@@ -64,6 +69,40 @@ class Feed:
         features = self._cycles.features(self.record.times_after(frames, offsets))
         return self._send(features.reshape(len(frames), len(offsets), -1))
 
+    def live(self, frames: np.ndarray) -> Tensor | None:
+        """Return the (frames or 1, channels, *grid) live cells, unless all are."""
+        return self._tensor(self.record.live_in(frames)) if self.record.has_mask else None
+
+    def drive(self, ends: np.ndarray, first: int, count: int) -> Drive | None:
+        """Return the inputs of some steps; step 0 is the one that leaves each of ``ends``."""
+        traits = self.module.traits
+        if not (traits.inputs or traits.bodies):
+            return None
+        numbers, fixed, changing, *flags = self.forcing.steps(ends, first, count)
+        if self._cycles is not None and traits.is_forced:
+            # The flow has lost its cycles and the inputs have not, so a model needs the phase.
+            times = self.record.times_after(ends, self.stride * (first + 1 + np.arange(count)))
+            numbers = np.dstack(
+                [numbers, self._cycles.features(times).reshape(len(ends), count, -1)]
+            )
+        if traits.bodies:
+            body = ~self.record.live_in(ends).all(1, keepdims=True)
+            fixed = np.concatenate([fixed, np.broadcast_to(body, (len(ends), *body.shape[1:]))], 1)
+        order = replace(self._alignment, channels=None)
+        changing = order.apply(changing.reshape(len(ends) * count, *changing.shape[2:]))
+        parts = numbers, order.apply(fixed), changing.reshape(len(ends), count, *changing.shape[1:])
+        tensors = [self._send(part) for part in parts]
+        changed, replaced, excess = flags
+        return Drive(
+            tensors[0],
+            tensors[1],
+            tensors[2],
+            self._send(changed),
+            self._send(replaced),
+            self._send(excess).float(),
+            -first,
+        )
+
     def batches(
         self, windows: np.ndarray, steps: int, spare: int = 0
     ) -> Iterator[tuple[np.ndarray, Batch]]:
@@ -74,10 +113,15 @@ class Feed:
         length = windows.shape[1]
         overlapping = len(np.unique(windows)) <= 2 * length + 3 * len(windows)
         frames_per_row = self.module.frames_per_row + steps + spare + (0 if overlapping else length)
+        frames_per_row += (length + steps) * sum(
+            s.width(self.stride) for s in self.forcing.specs if s.is_field and s.varies
+        )
         row_bytes = frames_per_row * self.record.frame_bytes
         row_bytes //= 1 if self.device.type == "cpu" else _ACCELERATOR_FACTOR
+        # The rows of a batch share one mask.
+        kinds = self.record.run_of(windows[:, -1]) * (self.record.bodies is not None)
         clock = self._clock(windows[:, -1], self.stride * np.arange(1 - length, steps + 1))
-        for rows in progress(list(_together(windows, row_bytes)), "Forecasting"):
+        for rows in progress(list(_together(windows, row_bytes, kinds)), "Forecasting"):
             numbers, index = windows[rows].ravel(), None
             if overlapping and len(rows) > 1:
                 numbers, places = np.unique(numbers, return_inverse=True)
@@ -85,9 +129,16 @@ class Feed:
             frames = self._tensor(self.record.filled(numbers))
             if index is None:
                 frames = frames.unflatten(0, (len(rows), length))
+            ends, live = windows[rows, -1], self.live(windows[rows[:1], -1])
             yield (
                 rows,
-                Batch(frames, index, self._live, clock=None if clock is None else clock[rows]),
+                Batch(
+                    frames,
+                    index,
+                    None if live is None else live[0],
+                    clock=None if clock is None else clock[rows],
+                    drive=self.drive(ends, 1 - length, length - 1 + steps),
+                ),
             )
 
     def forecasts(self, windows: np.ndarray, steps: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -113,7 +164,8 @@ class Feed:
         if clock is not None or self._levels is not None:
             levels = None if self._levels is None else self._send(self._levels[numbers, None])
             frames = frames - self.module.traits.background(clock, levels, frames)
-        values = self.module.prepare(frames, self._live)[:, 0]
+        live = self.live(numbers)
+        values = self.module.prepare(frames, None if live is None else live[:, None])[:, 0]
         if not (record.has_mask or record.holed.any()):
             return values, None
         absent = self._tensor(np.isnan(record.read(numbers))).float()
@@ -161,7 +213,18 @@ class Feed:
 
     def seen(self) -> Tensor:
         """Return which cells of a prepared frame hold values."""
-        return resample(self._tensor(self.record.live[None])[0].float(), self.shape[1:]) > 1e-6
+        # Where bodies differ, any cell may hold flow in another run.
+        live = self.record.live[None] | self.module.traits.bodies
+        return resample(self._tensor(live)[0].float(), self.shape[1:]) > 1e-6
+
+    def unit(self) -> Tensor | float:
+        """Return what to divide a prepared frame's errors by, for cells to count by their size."""
+        sizes = self.record.layout.weights()
+        if sizes is None:
+            return 1.0
+        return resample(
+            self._tensor(sizes[None, None].astype(np.float32))[0], self.shape[1:]
+        ).rsqrt()
 
     def some(self, numbers: np.ndarray, count: int) -> Tensor:
         """Return at most ``count`` prepared frames, and fewer if they are large."""

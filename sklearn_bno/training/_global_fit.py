@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._memory import chunks
+from .._memory import SAMPLE_BYTES, chunks
 from ..data import Examples
-from ..nn.koopman import RIDGES, GlobalKoopman, advance, precise, regressions
+from ..nn.koopman import RIDGES, GlobalKoopman, advance, fit_operators, precise
 from ._feed import Feed
 
 # A choice must beat a simpler one by this share to replace it.
@@ -47,6 +47,33 @@ class GlobalFit:
         used = examples.frames()
         koopman.set_basis(feed.some(used, basis_frames).mul_(factor).flatten(1), rank)
         self._used, self._coordinates = used, self._encode(used)[0]
+        self._known_controls: dict[int, Tensor | None] = {}
+        drive = feed.drive(examples.spaced(self._at_once).windows[:, -1], 0, 1)
+        if drive is not None and (fields := drive.fields(0, feed.shape[1:])).numel():
+            koopman.set_field_modes(fields.flatten(1).to(koopman.modes), rank)
+
+    @property
+    def _at_once(self) -> int:
+        return int(np.clip(SAMPLE_BYTES // (8 * self._examples.record.frame_bytes), 2, 256))
+
+    def _controls(self, ends: np.ndarray, steps: int) -> Tensor | None:
+        """Return the (rows, steps, count) controls of the steps after some frames."""
+        parts = []
+        for part in chunks(len(ends), steps, self._at_once):
+            drive = self._feed.drive(ends[part], 0, steps)
+            if (
+                controls := self._koopman.controls(drive, range(steps), self._feed.shape[1:])
+            ) is None:
+                return None
+            parts.append(controls)
+        return torch.cat(parts)
+
+    def _controls_of_runs(self, delays: int) -> Tensor | None:
+        if delays not in self._known_controls:
+            steps = self._examples.transitions(delays, within_rows=self._within_rows)
+            controls = self._controls(steps.windows[:, -1], 1)
+            self._known_controls[delays] = None if controls is None else controls[:, 0]
+        return self._known_controls[delays]
 
     def _encode(self, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return frames' coordinates, and their squared distances from the origin."""
@@ -66,13 +93,16 @@ class GlobalFit:
         numbers = np.hstack([steps.windows, steps.targets[:, :1]])
         return self._coordinates[:, :rank][np.searchsorted(self._used, numbers)]
 
-    def choose(self, tail: Examples, ranks: Sequence[int], delays: Sequence[int], rows: int = _TAIL_ROWS) -> Choice:
+    def choose(
+        self, tail: Examples, ranks: Sequence[int], delays: Sequence[int], rows: int = _TAIL_ROWS
+    ) -> Choice:
         """Return the choice that forecasts the tail best; earlier ones win ties."""
         tail, length = tail.spaced(rows), tail.windows.shape[1]
         used = tail.frames()
         coordinates, energies = self._encode(used)
         known = torch.from_numpy(tail.targets >= 0).to(coordinates)
         places = np.searchsorted(used, tail.targets)
+        controls = self._controls(tail.windows[:, -1], known.shape[1])
         best, least = None, np.inf
         for delay, rank in itertools.product(
             sorted({min(delay, length) for delay in delays}),
@@ -81,9 +111,11 @@ class GlobalFit:
             runs, truth = self.runs(rank, delay), coordinates[:, :rank][places]
             outside = (energies[places] - truth.square().sum(2)).clamp(min=0)
             states = coordinates[:, :rank][np.searchsorted(used, tail.windows[:, -delay:])]
-            operators = regressions(runs[:, :-1].flatten(1), runs[:, -1], RIDGES, affine=True)
+            operators = fit_operators(runs, self._controls_of_runs(delay), RIDGES, affine=True)
             for ridge, operator in zip(RIDGES, operators, strict=True):
-                misses = (advance(states, operator, known.shape[1]) - truth).square().sum(2)
+                misses = (
+                    (advance(states, operator, known.shape[1], controls) - truth).square().sum(2)
+                )
                 error = float(((misses + outside) * known).sum(0).sqrt().sum())
                 if best is None or error < (1 - _MARGIN) * least:
                     best, least = Choice(rank, delay, ridge), error
@@ -94,5 +126,8 @@ class GlobalFit:
         """Fit the operator."""
         delays = min(choice.delays, self._examples.windows.shape[1])
         self._koopman.set_operator(
-            self.runs(choice.rank, delays), choice.ridge, self._feed.module.traits.growth
+            self.runs(choice.rank, delays),
+            self._controls_of_runs(delays),
+            choice.ridge,
+            self._feed.module.traits.growth,
         )

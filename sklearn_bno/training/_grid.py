@@ -10,8 +10,8 @@ import torch
 from skorch.callbacks import Callback
 
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
-from ..data import Examples, Task
-from ..nn import GridBNO, GridNetwork, Tuning, as_plane, inverse_gradient
+from ..data import Examples, InputSpec, Task
+from ..nn import GridBNO, GridNetwork, Traits, Tuning, as_plane, inverse_gradient
 from ..survey import character, periodic_axes
 from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
@@ -80,15 +80,23 @@ class GridArchitecture(Architecture[GridNetwork]):
             asked["periodic"] = np.broadcast_to(periodic, len(grid)).tolist()
         return asked
 
-    def settings(self, task: Task) -> dict[str, Any]:
+    def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
         asked, head, channels = self.asked(task), self.split.head, task.layout.n_channels
         periodic = asked.get("periodic") or periodic_axes(head.record, head.frames())
         grid, flow = asked["grid"], character(head)
+        specs = [InputSpec(**spec) for spec in traits.inputs]
+        # One run's mean flow would mislead about another's geometry.
+        shaped = len(head.record.runs) > 1 and any(s.is_field and not s.varies for s in specs)
+        flow = flow._replace(local=flow.local and not (traits.bodies or shaped))
+        drivers = sum(spec.width(head.stride) for spec in specs) + traits.bodies
+        if traits.cycles is not None and traits.is_forced:
+            drivers += len(traits.cycles["patterns"])
         # Moving the patches about costs a little on a long record with a body.
         shifts = not flow.local or len(head) < _SHORT_ROWS or any(periodic)
         induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or len(head) < _SHORT_ROWS)
-        # Frames ahead are a poor substitute for steps where one frame holds the whole state.
-        leads = 1 if task.length == 1 else _LEADS
+        # Frames ahead are a poor substitute for steps where one frame holds the whole state,
+        # and would need the inputs of later steps.
+        leads = 1 if task.length == 1 or traits.is_forced else _LEADS
         # A few cells say little about the state, so more of the past has to.
         memory = max(
             2 if flow.smooth or flow.induced else _MEMORY, 256 // (math.prod(grid) * channels)
@@ -111,7 +119,7 @@ class GridArchitecture(Architecture[GridNetwork]):
                 "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
                 "local": flow.local,
                 "induction": induction,
-                "drivers": 0,
+                "drivers": drivers,
                 "spares": 0,
                 "tuning": Tuning()._asdict(),
             }
@@ -143,7 +151,12 @@ class GridArchitecture(Architecture[GridNetwork]):
         frames = whole.frames()
         frames = frames[(frames - frames[-1]) % whole.stride == 0]
         count = min(_STATISTICS_FRAMES, SAMPLE_BYTES // (4 * feed.shape.numel()))
-        steady = whole.continuous and module.traits.growth == 1 and len(whole.record.runs) == 1
+        steady = (
+            whole.continuous
+            and module.traits.growth == 1
+            and not module.traits.inputs
+            and len(whole.record.runs) == 1
+        )
         if steady and len(frames := frames[-count:]) >= 2 * span:
             module.stack.statistics.measure_wandering(feed.prepared(frames), span)
 
@@ -199,8 +212,8 @@ class GridArchitecture(Architecture[GridNetwork]):
             stack.to(feed.device)
             yield rows, whole.share(min((1 - used) / count, 2 * used))
 
-    def criterion(self, module: GridNetwork) -> LeadNRMSE:
-        return LeadNRMSE(module.stack.statistics.fluctuation)
+    def criterion(self, module: GridNetwork, feed: Feed) -> LeadNRMSE:
+        return LeadNRMSE(module.stack.statistics.fluctuation * feed.unit())
 
     def optimizer(self, module: GridNetwork, batch_size: int) -> Muon:
         """Return Muon on the hidden kernels, and Adam on the rest."""

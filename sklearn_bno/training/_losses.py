@@ -11,16 +11,20 @@ def _squared_errors(forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class MeanSquare(nn.Module):
-    """The mean squared error."""
+    """The mean squared error, in each cell's ``unit``."""
+
+    def __init__(self, unit: Tensor | float) -> None:
+        super().__init__()
+        self.unit = unit
 
     def forward(self, forecast: Tensor, truth: Tensor) -> Tensor:
         """Return the loss of a batch."""
         squares, known = _squared_errors(forecast, truth)
-        return squares.sum() / known.sum().clamp(min=1)
+        return (squares / self.unit**2).sum() / known.sum().clamp(min=1)
 
 
 class LeadNRMSE(nn.Module):
-    """Each frame's RMS error in each channel's ``unit``, over the square of its lead."""
+    """Each frame's RMS error in each value's ``unit``, over the square of its lead."""
 
     def __init__(self, unit: Tensor) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..data import Examples, Task
-from ..nn import FILTERS, PaperNetwork
+from ..nn import FILTERS, PaperNetwork, Traits
 from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
 from ._budget import Budget
@@ -50,7 +50,12 @@ class PaperArchitecture(Architecture[PaperNetwork]):
             )
         return super().asked(task) | {"horizon": task.horizon}
 
-    def settings(self, task: Task) -> dict[str, Any]:
+    def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
+        if traits.inputs or traits.bodies:
+            raise ValueError(
+                'architecture="paper" takes no inputs, and no runs with different bodies. Use '
+                'architecture="grid".'
+            )
         return {"rank": USUAL_RANK} | self.asked(task) | {"max_growth": _MAX_GROWTH}
 
     def rows(self, module: PaperNetwork, feed: Feed) -> tuple[Rows, Rows]:
@@ -59,8 +64,8 @@ class PaperArchitecture(Architecture[PaperNetwork]):
     def batch_size(self, rows: int) -> int:
         return 10
 
-    def criterion(self, module: PaperNetwork) -> MeanSquare:
-        return MeanSquare()
+    def criterion(self, module: PaperNetwork, feed: Feed) -> MeanSquare:
+        return MeanSquare(feed.unit())
 
     def optimizer(self, module: PaperNetwork, batch_size: int) -> torch.optim.Adam:
         # The epsilon is TensorFlow's, which the paper used.
@@ -83,6 +88,8 @@ class PaperArchitecture(Architecture[PaperNetwork]):
         for name, part in (("train", self.split.head), ("validation", self.split.tail)):
             rows = _rows(module, feed, part.spaced(count))
             batches = (rows[some][0] for some in in_order(rows))
-            total = sum(len(x) * MeanSquare()(module.stack(x), x.targets).item() for x in batches)
+            total = sum(
+                len(x) * MeanSquare(feed.unit())(module.stack(x), x.targets).item() for x in batches
+            )
             assessment.losses[f"{name}_window_loss"] = total / len(rows) if len(rows) else math.nan
         return assessment

@@ -50,7 +50,9 @@ class Rows(Dataset):
 
     def __getitem__(self, rows: np.ndarray | slice) -> tuple[Batch, Tensor]:
         targets = self._feed.prepared(self._targets[rows], as_targets=True)
-        return Batch(self._feed.prepared(self._windows[rows]), targets=targets), self._y(rows)
+        windows = self._windows[rows]
+        drive = self._feed.drive(windows[:, -1], 0, 1)
+        return Batch(self._feed.prepared(windows), targets=targets, drive=drive), self._y(rows)
 
 
 def in_order(rows: Rows) -> list[slice]:

@@ -92,7 +92,7 @@ def train(
             architecture, architecture.callbacks(module, validated=valid is not None) + bars, resume
         )
         optimizer = architecture.optimizer(module, net.batch_size)
-        net.train_on(rows, valid, architecture.criterion(module), optimizer, budget, seed)
+        net.train_on(rows, valid, architecture.criterion(module, feed), optimizer, budget, seed)
         return list(net.history)
 
     history, first = list(net.history), budget.share(architecture.first_share())

@@ -2,5 +2,6 @@
 
 from ._gram import algebra_device, combine, narrow, precise
 from ._growth import GrowthBound
-from ._record import RIDGES, GlobalKoopman, advance, principal_modes, regressions
+from ._linear import RIDGES, advance, fit_operators, regressions
+from ._record import GlobalKoopman, principal_modes
 from ._window import Koopman

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 _BACKTEST_RANGE = (1e-12, 1e3)
-# Far beyond any growth bound, and still safe to square in float64.
-_OVERFLOW = 1e100
+#: Far beyond any growth bound, and still safe to square in float64.
+OVERFLOW = 1e100
 
 
 class GrowthBound(NamedTuple):
@@ -50,6 +50,6 @@ def iterate(operator: Tensor, drift: Tensor, state: Tensor, steps: int) -> Tenso
         state = operator @ state + drift
         if step % 4 == 3:
             peak = state.detach().abs().amax(-2, keepdim=True)
-            state = state / (peak / _OVERFLOW).clamp(min=1.0)
+            state = state / (peak / OVERFLOW).clamp(min=1.0)
         states.append(state)
     return torch.cat(states, -1)

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from .._batch import Drive
 from ._gram import algebra_device, inner_products, narrow, precise
-from ._growth import GrowthBound, backtest_ratio, iterate, shrinkage
+from ._growth import GrowthBound, backtest_ratio, shrinkage
+from ._linear import RIDGES, ROUNDING, advance, companion, fit_operators
 from ._stability import runaway
 
-RIDGES = (0.0, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 0.3)
-_ROUNDING = 1e-13
 _GAPPY_RIDGE = 1e-4
 # Stability may cost this factor of the squared error. Failing that, the bound is drawn in.
 _STABLE_COST, _UNSTABLE_RADIUS = 2.0, 0.6
@@ -27,34 +27,9 @@ def principal_modes(frames: Tensor, rank: int) -> Tensor:
     tall = len(frames) > frames.shape[1]
     products, _ = inner_products((frames.T if tall else frames)[None], centre=False)
     values, vectors = torch.linalg.eigh(products[0])
-    kept = min(rank, max(1, int((values > _ROUNDING * values[-1]).sum())))
+    kept = min(rank, max(1, int((values > ROUNDING * values[-1]).sum())))
     vectors = narrow(vectors[:, -kept:].flip(1), frames)
     return (vectors if tall else _orthonormal(frames.T @ vectors)).T.contiguous()
-
-
-def regressions(before: Tensor, after: Tensor, ridges: Sequence[float], affine: bool) -> Tensor:
-    """Fit ``after = before @ matrix + drift`` for each ridge; the drift is the last row."""
-    mean_before, mean_after = before.mean(0) * affine, after.mean(0) * affine
-    before, after = before - mean_before, after - mean_after
-    values, vectors = torch.linalg.eigh(before.T @ before)
-    damped = values + values.new_tensor(ridges)[:, None] * values.mean()
-    inverse = torch.where(values > _ROUNDING * values[-1], 1 / damped, 0.0)
-    matrices = vectors @ (inverse[:, :, None] * (vectors.T @ (before.T @ after)))
-    return torch.cat([matrices, (mean_after - mean_before @ matrices)[:, None]], 1)
-
-
-def _companion(operator: Tensor) -> Tensor:
-    """Return the matrix that takes a state of several frames one step on."""
-    shift = torch.eye(len(operator) - 1).to(operator)[operator.shape[1] :]
-    return torch.cat([shift, operator[:-1].T])
-
-
-def advance(states: Tensor, operator: Tensor, steps: int) -> Tensor:
-    """Continue (batch, delays, rank) coordinates by (batch, steps, rank)."""
-    rank, size = operator.shape[1], operator.shape[0] - 1
-    drift = pad(operator[-1], (size - rank, 0))[:, None]
-    path = iterate(_companion(operator), drift, states.flatten(1).T, steps)
-    return path[-rank:].view(rank, steps + 1, -1)[:, 1:].permute(2, 1, 0)
 
 
 class GlobalKoopman(nn.Module):
@@ -72,6 +47,8 @@ class GlobalKoopman(nn.Module):
     modes: Tensor
     operator: Tensor
     extent: Tensor
+    gains: Tensor
+    field_modes: Tensor
 
     def __init__(self, anchor: str, bound: tuple[float, ...] | None) -> None:
         super().__init__()
@@ -79,8 +56,9 @@ class GlobalKoopman(nn.Module):
         #: The rate at which the operator that was last fitted outgrows its record, if it does.
         self.runaway = 0.0
         self.bound = GrowthBound.of(bound)
-        # ``extent`` holds the record's radius and the operator's backtest.
-        for name in ("origin", "modes", "operator", "extent"):
+        # ``extent`` holds the record's radius and the operator's backtest. With inputs, this is
+        # DMD with control: ``gains`` act on their numbers, and on fields in ``field_modes``.
+        for name in ("origin", "modes", "operator", "extent", "gains", "field_modes"):
             self.register_buffer(name, torch.zeros(0))
 
     @property
@@ -102,12 +80,33 @@ class GlobalKoopman(nn.Module):
         overlaps = (1 + _GAPPY_RIDGE) * torch.eye(len(lacking)).to(lacking) - lacking @ lacking.T
         return precise((departures * live) @ self.modes.T) @ torch.linalg.inv(overlaps)
 
-    def set_operator(self, runs: Tensor, ridge: float, growth: float) -> None:
+    def controls(self, drive: Drive | None, steps: range, grid: Sequence[int]) -> Tensor | None:
+        """Return the (batch, steps, count) controls of some steps after the windows."""
+        if drive is None:
+            return None
+        numbers = precise(drive.numbers[:, drive.start + steps.start : drive.start + steps.stop])
+        if not len(self.field_modes):
+            return numbers
+        fields = (drive.fields(step, grid).flatten(1).to(self.field_modes) for step in steps)
+        return torch.cat(
+            [numbers, precise(torch.stack([f @ self.field_modes.T for f in fields], 1))], 2
+        )
+
+    def set_field_modes(self, fields: Tensor, rank: int) -> None:
+        """Find the modes of a sample of (steps, values) input fields, scaled to give z-scores."""
+        self.field_modes = principal_modes(fields, rank) / fields.shape[1] ** 0.5
+
+    def set_operator(
+        self, runs: Tensor, controls: Tensor | None, ridge: float, growth: float
+    ) -> None:
         """Learn the step from (count, delays + 1, rank) consecutive coordinates."""
         before, after = runs[:, :-1], runs[:, -1]
         ridges = [ridge, *(other for other in RIDGES if other > ridge)]
-        operators = regressions(before.flatten(1), after, ridges, self.affine)
-        states = pad(before.flatten(1), (0, 1), value=1.0)
+        operators, size = fit_operators(runs, controls, ridges, self.affine), before[0].numel()
+        states = (
+            before.flatten(1) if controls is None else torch.cat([before.flatten(1), controls], 1)
+        )
+        states = pad(states, (0, 1), value=1.0)
         operator, miss = operators[0], (states @ operators[0] - after).square().sum()
         if self.bound is not None and self.affine:
             # A larger ridge damps the weak modes, which are the ones that run away.
@@ -116,7 +115,7 @@ class GlobalKoopman(nn.Module):
             )
             rates = []
             for candidate in close:
-                rates.append(runaway(_companion(candidate), runs, growth))
+                rates.append(runaway(companion(candidate, size), runs, growth))
                 if not rates[-1]:
                     operator, rates = candidate, []
                     break
@@ -126,16 +125,25 @@ class GlobalKoopman(nn.Module):
         if self.runaway:
             radius, backtest = _UNSTABLE_RADIUS * radius, torch.ones_like(backtest)
         self.modes = self.modes[: runs.shape[2]].clone()
-        self.operator = narrow(operator, self.modes)
+        self.operator = narrow(torch.cat([operator[:size], operator[-1:]]), self.modes)
+        self.gains = narrow(operator[size:-1], self.modes)
         self.extent = narrow(torch.stack([radius, backtest]), self.modes)
 
-    def forward(self, windows: Tensor, steps: int, live: Tensor | None, room: Tensor) -> Tensor:
+    def forward(
+        self, windows: Tensor, steps: int, live: Tensor | None, room: Tensor, drive: Drive | None
+    ) -> Tensor:
         """Continue (batch, length, ...) windows by some steps; ``room`` eases the bound."""
         live = None if live is None else live.flatten()
         flat, delays = windows.flatten(2), self.delays
         states = self.encode(flat[:, -delays:] if self.affine else flat[:, :delays], live)
         known = 0 if self.affine else flat.shape[1] - delays
-        future = advance(states, precise(self.operator), known + steps)[:, known:]
+        controls, operator = (
+            self.controls(drive, range(-known, steps), windows.shape[3:]),
+            self.operator,
+        )
+        if controls is not None:
+            operator = torch.cat([operator[:-1], self.gains, operator[-1:]])
+        future = advance(states, precise(operator), known + steps, controls)[:, known:]
         if self.bound is not None:
             radius, backtest = precise(self.extent)
             radius = states.norm(dim=2).amax(1, keepdim=True).clamp(min=radius)

@@ -1,4 +1,4 @@
-"""The bundled large-eddy simulation."""
+"""The bundled simulations."""
 
 from importlib.resources import as_file, files
 
@@ -32,3 +32,27 @@ def load_airfoil() -> xr.DataArray:
     """
     with as_file(files(__package__) / "airfoil_les.nc") as path:
         return xr.load_dataarray(path, engine="h5netcdf").drop_encoding()
+
+
+def load_cylinder() -> xr.Dataset:
+    """Load a cylinder wake at six Reynolds numbers, and twice with the cylinder rotating.
+
+    It was computed for this project by the D2Q9 lattice Boltzmann method, with 8 cells across
+    the cylinder, then cropped and averaged in blocks of 2 x 2. That is coarse, so treat it as a
+    flow to forecast and not as aerodynamic data. It is under the package's BSD-3-Clause licence.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``u`` and ``v`` of shape (run: 8, time: 260, y: 16, x: 32), with the inputs ``Re`` (run)
+        and ``omega`` (run, time), the surface speed over the inlet speed. Runs 0 to 5 have ``Re``
+        70, 85, 100, 115, 92.5 and 130. Runs 6 and 7 have 100, and a random rotation each.
+
+    Examples
+    --------
+    >>> from sklearn_bno.datasets import load_cylinder
+    >>> load_cylinder().Re.values.tolist()
+    [70.0, 85.0, 100.0, 115.0, 92.5, 130.0, 100.0, 100.0]
+    """
+    with as_file(files(__package__) / "cylinder_sweep.nc") as path:
+        return xr.load_dataset(path, engine="h5netcdf").drop_encoding()
