@@ -143,7 +143,9 @@ def test_every_weight_of_a_deep_stack_is_trained(shape, n_layers, shared):
     windows = torch.tensor(np.asarray(X[:2]), dtype=torch.float32)[:, :, None].requires_grad_()
     stack(Batch(windows)).square().sum().backward()
     assert len(stack.layers) == (1 if shared else n_layers)
-    assert all(weight.grad.abs().sum() > 0 for weight in stack.parameters())
+    # These waves are alike everywhere, so they have no fixed fields.
+    weights = [w for name, w in stack.named_parameters() if "static" not in name]
+    assert all(weight.grad.abs().sum() > 0 for weight in weights)
     # The oldest frame reaches the output through the DMD alone.
     assert stack.memory == 8 or windows.grad[:, 1].abs().sum() > 0
 

@@ -44,7 +44,8 @@ class Hook(Callback):
 def test_a_seed_fixes_the_fit_and_leaves_global_state_alone(architecture):
     state = torch.get_rng_state()
     first, again, other = (
-        bno(architecture=architecture, random_state=seed).fit(X, Y).predict(X) for seed in (0, 0, 1)
+        bno(architecture=architecture, random_state=seed).fit(X, Y).to_cnn().predict(X)
+        for seed in (0, 0, 1)
     )
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)

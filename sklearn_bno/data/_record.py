@@ -137,7 +137,7 @@ class Record:
             for owner in np.unique(owners):
                 lives[owner] |= finite[owners == owner].any(0)
             counts[part] = np.count_nonzero(finite.reshape(-1, channels, cells), axis=2)
-        self.live = lives.any(0)
+        self.live: np.ndarray = np.asarray(lives.any(0))
         # A sensor that is down for a run is no body, and nor is a hole in a run of a few frames.
         fixed = np.diff(self.starts).min() > 2 and not self.layout.is_unordered
         self.bodies = lives if fixed and (lives != self.live).any() else None

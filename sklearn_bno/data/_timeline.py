@@ -170,7 +170,8 @@ class Timeline:
             return pd.date_range(last, periods=count + 1, freq=self._offset, unit=times.unit)[1:]
         if getattr(times, "tz", None) and self.step > 0.9 * _DAY and len(set(times.time)) == 1:
             # Such stamps keep their hour across a change of daylight saving time.
-            local = Timeline(self.times.tz_localize(None))._continue(times.tz_localize(None), count)
+            naive = Timeline(self.times.tz_localize(None), expected=(self.step, self.unit))
+            local = naive._continue(times.tz_localize(None), count)
             return local.tz_localize(times.tz, nonexistent="shift_forward", ambiguous=True)
         if self._months:
             stamps = [self._within_month(last, int(n) * self._months) for n in ahead]

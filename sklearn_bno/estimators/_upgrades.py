@@ -51,7 +51,7 @@ def _grid_of_1(settings: State, arrays: State) -> None:
     }
     for name in ("mean_flow", "activity", "reach", "seen", "fluctuation", "pace"):
         arrays[f"stack.statistics.{name}"] = arrays.pop(f"stack.{name}")
-    for name in ("drift", "energy"):
+    for name in ("drift", "energy", "peak"):
         arrays[f"stack.statistics.{name}"] = np.full_like(arrays["stack.statistics.pace"], np.inf)
     arrays["stack.statistics.induction"] = np.ones_like(arrays["stack.statistics.pace"])
     arrays["stack.statistics.conserved"] = np.zeros_like(arrays["stack.statistics.pace"], bool)

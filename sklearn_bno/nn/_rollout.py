@@ -15,20 +15,26 @@ class _Governor:
         self.flow, self.share = flow, 1 / span
         strength = flow.cell_mean(flow.departure(windows).square()).mean(1)
         # A run that is stronger than the record keeps its strength.
-        self.most_energy = torch.maximum(flow.energy, 1.2 * strength)
+        self.most_energy = torch.where(strength > flow.peak, flow.energy * strength, flow.energy)
         self.drift, self.energy = torch.zeros_like(windows[:, 0]), torch.ones_like(strength)
 
-    def __call__(self, frame: Tensor) -> Tensor:
+    def __call__(self, frame: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the frame to go on from, and the one to report.
+
+        Only the second has the drift taken out: a network that is pushed off its own mean
+        flow stops oscillating.
+        """
         flow, given = self.flow, self.flow.departure(frame)
         power = flow.cell_mean(given.square())
         spent = self.energy.lerp(power, self.share) > self.most_energy
         departure = given * torch.where(spent, self.most_energy / power, 1.0).clamp(max=1).sqrt()
         self.energy = self.energy.lerp(power, self.share).minimum(self.most_energy)
-        drift = self.drift.lerp(departure, self.share)
-        self.drift = drift * (flow.drift / flow.cell_mean(drift.square()).sqrt()).nan_to_num(
-            1
-        ).clamp(max=1)
-        return frame + (departure - given + (self.drift - drift) / self.share) * flow.fluctuation
+        self.drift = self.drift.lerp(departure, self.share)
+        excess = (
+            (1 - flow.drift / flow.cell_mean(self.drift.square()).sqrt()).nan_to_num(0).clamp(min=0)
+        )
+        frame = frame + (departure - given) * flow.fluctuation
+        return frame, frame - excess * self.drift * flow.fluctuation
 
 
 def roll_out(
@@ -44,7 +50,7 @@ def roll_out(
     encodings: Encodings = {}
     live = flow.seen if present is None else flow.seen & present
     recent = windows[:, -stack.memory :]
-    frozen = ~live | (((flow.activity == 0) & stack.local) & (recent == last[:, None]).all(1))
+    frozen = ~live | ((flow.activity == 0) & (recent == last[:, None]).all(1))
     # Any cell may come to hold what the most active one has, but no more.
     reach = flow.reach.reshape(len(flow.reach), -1).amax(1).view_as(flow.fluctuation)
     limit, windows = stack.tuning.headroom * reach, windows * live
@@ -52,13 +58,14 @@ def roll_out(
     pending: list[Tensor] = []
     future = windows.new_empty(len(windows), room.shape[1], *windows.shape[2:])
     for step, factor in enumerate(room.T[(..., *[None] * flow.seen.ndim)]):
-        drivers = drive and drive.channels(step, flow.seen.shape[1:])
+        drivers = None if drive is None else drive.channels(step, flow.seen.shape[1:])
         pending = [stack.step(windows, drivers, step, encodings), *pending[: stack.leads - 1]]
         frame = torch.stack([guess[:, age] for age, guess in enumerate(pending)]).mean(0)
         bound = (windows[:, -1] - flow.mean_flow).abs().maximum(factor * limit)
         frame = frame.clamp(flow.mean_flow - bound, flow.mean_flow + bound)
+        reported = frame
         if governor is not None and step >= stack.tuning.span / 10:
-            frame = governor(frame)
-        future[:, step] = frame = torch.where(frozen, last, frame)
+            frame, reported = governor(frame)
+        frame, future[:, step] = (torch.where(frozen, last, one) for one in (frame, reported))
         windows = torch.cat([windows[:, 1:], (frame * live)[:, None]], 1)
     return future

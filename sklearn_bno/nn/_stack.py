@@ -174,7 +174,7 @@ class GridStack(Stack):
 
     def forward(self, batch: Batch) -> Tensor:
         """Forecast (rows, leads, channels, *grid) from prepared windows, without the spares."""
-        drivers = batch.drive and batch.drive.channels(0, batch.frames.shape[3:])
+        drivers = None if batch.drive is None else batch.drive.channels(0, batch.frames.shape[3:])
         turn = int(torch.randint(2**16, ())) if self.training else 0
         return self._refine(self.layers, batch.frames, self._state(batch.frames), drivers, turn, {})
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 _STATIONARY_DRIFT = 0.5
 _ENERGY_ROOM = 1.05
 _CONSERVED = 1e-3
+_SPREADING = 1.05
 
 
 class FlowStatistics(nn.Module):
@@ -25,9 +26,10 @@ class FlowStatistics(nn.Module):
         The RMS of its inverse gradient, if the corrector reads that.
     conserved : Tensor of shape (channels, 1, ...)
         Whether its mean over the grid never changed.
-    drift, energy : Tensor of shape (channels, 1, ...)
+    drift, energy, peak : Tensor of shape (channels, 1, ...)
         In fluctuations, the most that a running mean of the departure, and of its square, came
-        to. They are infinite unless the record is long and stationary.
+        to, and the most that one frame's square did. They are infinite unless the record is
+        long and stationary.
     """
 
     mean_flow: Tensor
@@ -40,6 +42,7 @@ class FlowStatistics(nn.Module):
     conserved: Tensor
     drift: Tensor
     energy: Tensor
+    peak: Tensor
 
     def __init__(self, channels: int, grid: Sequence[int]) -> None:
         super().__init__()
@@ -49,7 +52,7 @@ class FlowStatistics(nn.Module):
         for name in ("fluctuation", "pace", "induction"):
             self.register_buffer(name, torch.ones(channels, *[1] * len(grid)))
         self.register_buffer("conserved", torch.zeros_like(self.pace, dtype=torch.bool))
-        for name in ("drift", "energy"):
+        for name in ("drift", "energy", "peak"):
             self.register_buffer(name, torch.full_like(self.pace, torch.inf))
 
     def cell_mean(self, fields: Tensor) -> Tensor:
@@ -75,6 +78,7 @@ class FlowStatistics(nn.Module):
             energies.append(energy)
         drift = torch.stack(drifts).amax(0).sqrt()
         if drift.max() < _STATIONARY_DRIFT:
+            self.peak = powers.amax(0).clamp(min=1)
             self.drift, self.energy = (
                 drift,
                 _ENERGY_ROOM * torch.stack(energies).amax(0).clamp(min=1),
@@ -91,6 +95,10 @@ class FlowStatistics(nn.Module):
         self.seen = seen
         self.mean_flow = frames.mean(0)
         self.activity = (frames - self.mean_flow).square_().mean(0).sqrt() * (high > low)
+        # A rollout leaves still cells alone, unless the flow has been spreading into such cells.
+        still = (frames[: (len(frames) + 1) // 2] == frames[0]).all(0) & seen
+        if still.sum() > _SPREADING * ((high == low) & seen).sum():
+            self.activity += torch.finfo(frames.dtype).eps * seen
         self.reach = torch.maximum(high - self.mean_flow, self.mean_flow - low)
         self.fluctuation, self.pace = size(self.activity**2), size(changes.square().mean(0))
         gained = self.cell_mean(changes * seen).square().mean(0).sqrt()

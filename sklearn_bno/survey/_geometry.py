@@ -6,7 +6,7 @@ import numpy as np
 
 from .._memory import CHUNK_BYTES, STATISTICS_BYTES
 from ..data import Examples, Record
-from ._sample import sample
+from ._sample import in_common_units, probe, sample
 
 # Squared, how much more than neighbouring cells the two ends of a periodic axis may differ.
 _SEAM = 2.0
@@ -16,6 +16,8 @@ _CHARACTER_ROWS = 96
 _MARKED, _LASTING = 0.2, 0.6
 # Second differences in time over first ones; and a correlation with the advection term.
 _SMOOTH, _INDUCED = 0.5, 0.4
+# How near, in fluctuations, the last frames must come to one of this many before them.
+_REPEATS, _RECENT_FRAMES = 0.2, 512
 
 
 def periodic_axes(record: Record, frames: np.ndarray) -> list[bool]:
@@ -47,11 +49,14 @@ class Character(NamedTuple):
         Whether frames change so gradually that two of them show where the flow is going.
     induced : bool
         Whether a channel is carried by the velocity that it induces, as vorticity is.
+    repeats : bool
+        Whether the flow comes back to states that it has been in.
     """
 
     local: bool
     smooth: bool
     induced: bool
+    repeats: bool
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -70,6 +75,18 @@ def _is_induced(frames: np.ndarray, changes: np.ndarray) -> bool:
     return abs(_correlation(stream_y * along_x - stream_x * along_y, changes)) > _INDUCED
 
 
+def _repeats(examples: Examples) -> bool:
+    frames = examples.frames()[-_RECENT_FRAMES:]
+    values = in_common_units(probe(examples.record, frames))
+    squares = np.square(values).mean(1)
+    distances = (squares[-8:, None] + squares - 2 * values[-8:] @ values.T / values.shape[1])[
+        :, ::-1
+    ]
+    # Only frames from before the flow was last far away count.
+    left = np.maximum.accumulate(distances, 1) > 1
+    return bool(np.median(np.where(left, distances, np.inf).min(1)) < _REPEATS**2)
+
+
 def character(examples: Examples) -> Character:
     """Judge a flow from some rows that are spread over its examples."""
     record = examples.record
@@ -83,7 +100,7 @@ def character(examples: Examples) -> Character:
     for channel in np.moveaxis(values[:, -1], 1, 0) if not local else ():
         halves = np.array_split(channel, 2)
         for measure in (np.mean, np.std):
-            first, second = (measure(half, 0) for half in halves)
+            first, second = (np.asarray(measure(half, 0)) for half in halves)
             marked = (first + second).std() > _MARKED * channel.std(0).mean()
             local |= bool(marked) and _correlation(first, second) > _LASTING
     smooth = changes.shape[1] > 1 and np.diff(changes, axis=1).std() < _SMOOTH * changes.std()
@@ -92,4 +109,4 @@ def character(examples: Examples) -> Character:
     induced = planar and any(
         _is_induced(middles[:, at], changes[:16, -1, at]) for at in range(record.layout.n_channels)
     )
-    return Character(bool(local), bool(smooth), bool(induced))
+    return Character(bool(local), bool(smooth), bool(induced), _repeats(examples))

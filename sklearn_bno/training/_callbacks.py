@@ -73,10 +73,13 @@ class KeepBest(Callback):
 
 
 class Stall(Callback):
-    """Winds a fit down once the tail has stopped improving while the head still does."""
+    """Winds a fit down once the tail has stopped improving while the head still does.
 
-    def __init__(self, latest: float) -> None:
-        self.latest = latest
+    It does so after ``enough`` epochs too, and never beyond the share ``latest`` of the budget.
+    """
+
+    def __init__(self, latest: float, enough: float) -> None:
+        self.latest, self.enough = latest, enough
 
     def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
         budget, epochs = net.budget_, len(net.history)
@@ -88,7 +91,7 @@ class Stall(Callback):
             for losses in (net.history[:, "train_loss"], net.history[:, "valid_loss"])
         )
         overfits = net.history[-1, "valid_loss"] > _GAP * net.history[-1, "train_loss"]
-        if overfits and valid > _STALLED and train < valid:
+        if epochs >= self.enough or (overfits and valid > _STALLED and train < valid):
             budget.stalled_at = budget.progress
 
 

@@ -1,6 +1,7 @@
 """The default network: its size, its training and its Koopman side."""
 
 import copy
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from skorch.callbacks import Callback
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
 from ..data import Examples, InputSpec, Task
 from ..nn import GridBNO, GridNetwork, Traits, Tuning, as_plane, inverse_gradient
-from ..survey import character, periodic_axes
+from ..survey import Character, character, periodic_axes
 from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
 from ._blend import Blend
@@ -45,6 +46,9 @@ _SHORT_FIRST_SHARE = 0.3
 # A stall after this share of the budget leaves too little for another network.
 _LATEST_STALL = 0.33
 _MOST_SPARES = 4
+# Around a body, further passes still lower the loss of three leads, but not that of a rollout.
+_ENOUGH_EPOCHS = 8
+_MOST_COPIES = 4
 
 
 class GridArchitecture(Architecture[GridNetwork]):
@@ -63,6 +67,15 @@ class GridArchitecture(Architecture[GridNetwork]):
             # A short record gives up a larger share, for a tail that can still be measured.
             fraction = float(np.clip(24 / len(examples), 0.1, 0.2))
         return Split(examples, *examples.split(fraction))
+
+    @functools.cached_property
+    def _character(self) -> Character:
+        return character(self.split.head)
+
+    @property
+    def _is_short(self) -> bool:
+        """Whether the record has few rows, and shows too little of what is to come."""
+        return len(self.split.head) < _SHORT_ROWS and not self._character.repeats
 
     def asked(self, task: Task) -> dict[str, Any]:
         grid, periodic = task.layout.grid, self.options.periodic
@@ -83,7 +96,7 @@ class GridArchitecture(Architecture[GridNetwork]):
     def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
         asked, head, channels = self.asked(task), self.split.head, task.layout.n_channels
         periodic = asked.get("periodic") or periodic_axes(head.record, head.frames())
-        grid, flow = asked["grid"], character(head)
+        grid, flow = asked["grid"], self._character
         specs = [InputSpec(**spec) for spec in traits.inputs]
         # One run's mean flow would mislead about another's geometry.
         shaped = len(head.record.runs) > 1 and any(s.is_field and not s.varies for s in specs)
@@ -92,8 +105,13 @@ class GridArchitecture(Architecture[GridNetwork]):
         if traits.cycles is not None and traits.is_forced:
             drivers += len(traits.cycles["patterns"])
         # Moving the patches about costs a little on a long record with a body.
-        shifts = not flow.local or len(head) < _SHORT_ROWS or any(periodic)
-        induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or len(head) < _SHORT_ROWS)
+        shifts = not flow.local or self._is_short or any(periodic)
+        induction = (
+            len(grid) > 1
+            and min(grid) >= 8
+            and (flow.induced or self._is_short)
+            and not flow.repeats
+        )
         # Frames ahead are a poor substitute for steps where one frame holds the whole state,
         # and would need the inputs of later steps.
         leads = 1 if task.length == 1 or traits.is_forced else _LEADS
@@ -163,10 +181,21 @@ class GridArchitecture(Architecture[GridNetwork]):
     def _rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
         return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
 
+    def _steps_of(self, module: GridNetwork, feed: Feed, part: Examples) -> Examples:
+        """Return a row for each step. Runs in which inputs change are repeated, if they are few."""
+        steps = part.transitions(module.reads, within_rows=part.continuous)
+        if not module.traits.is_forced:
+            return steps
+        runs, some = part.record.run_of(steps.windows[:, -1]), steps.spaced(256).windows[:, -1]
+        changed = [feed.forcing.steps(end[None], 0, 1).changed.item() for end in some]
+        forced = np.isin(runs, part.record.run_of(some[changed]))
+        copies = np.clip((~forced).sum() // max(1, forced.sum()), 1, _MOST_COPIES)
+        return steps[np.repeat(np.arange(len(steps)), np.where(forced, copies, 1))]
+
     def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
         _, head, tail = self.split
         valid = tail.spaced(_VALIDATION_ROWS).transitions(module.reads, within_rows=False)
-        train = head.transitions(module.reads, within_rows=head.continuous)
+        train = self._steps_of(module, feed, head)
         return self._rows(module, feed, train), self._rows(
             module, feed, valid.spaced(_VALIDATION_ROWS)
         )
@@ -188,10 +217,17 @@ class GridArchitecture(Architecture[GridNetwork]):
             shape * flow.seen, _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
         )
         latest = _LATEST_STALL / self.first_share()
-        return [noise, Stall(latest)] if self._is_free and validated else [noise]
+        memorises = module.stack.local and not (
+            self._character.repeats or self._is_short or any(module.periodic)
+        )
+        return (
+            [noise, Stall(latest, _ENOUGH_EPOCHS if memorises else math.inf)]
+            if self._is_free and validated
+            else [noise]
+        )
 
     def first_share(self) -> float:
-        return _SHORT_FIRST_SHARE if self._is_free and len(self.split.head) < _SHORT_ROWS else 1.0
+        return _SHORT_FIRST_SHARE if self._is_free and self._is_short else 1.0
 
     def further(
         self, module: GridNetwork, feed: Feed, first: Budget, whole: Budget, seed: int
@@ -201,7 +237,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         if not self._is_free or not (stalled or self.first_share() < 1) or used > 0.8:
             return
         part = self.split.whole if self.options.validation_fraction is None else self.split.head
-        rows = self._rows(module, feed, part.transitions(module.reads, within_rows=part.continuous))
+        rows = self._rows(module, feed, self._steps_of(module, feed, part))
         if not stalled:
             yield rows, whole.share(1 - used)
             return
@@ -239,7 +275,8 @@ class GridArchitecture(Architecture[GridNetwork]):
         """See a fixed number of examples, but none so often as to learn it by heart."""
         if self.options.max_time:
             return Budget(max_examples=5 * _MAX_EPOCHS * rows)
-        return Budget(max_examples=min(_EXAMPLES, _MAX_EPOCHS * rows))
+        examples = _EXAMPLES * np.clip(math.sqrt(_USUAL_PATCHES / self._patches), 1, 2)
+        return Budget(max_examples=min(int(examples), _MAX_EPOCHS * rows))
 
     def after(self, module: GridNetwork, feed: Feed, count: int) -> Assessment:
         """Weigh the branches on the tail; then take the whole record's operator."""
