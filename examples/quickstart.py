@@ -31,7 +31,7 @@ print("\nForecast error by lead (NRMSE; the mean flow scores about 1)\n")
 print(table.round(3))
 
 future = forecast(models["BNO"], test[:100], n_steps=9)
-truth = test.sel(time=future.time, method="nearest")
+truth = test.sel(time=future.time)
 axes = reports.plot_forecasts(truth, {"BNO": future})
 axes[0, 0].figure.savefig("quickstart.png", dpi=120)
 print("\nSaved the truth, the forecast and its error to quickstart.png")

@@ -57,15 +57,22 @@ def write_user_files():
     Path("vtk").mkdir()
     for frame, (us, vs) in enumerate(zip(u.reshape(36, -1), v.reshape(36, -1), strict=True)):
         table = pd.DataFrame({"x[mm]": x, "y[mm]": y, "U[m/s]": us, "V[m/s]": vs})
-        table.to_csv(f"piv/{frame:03}.dat", sep="\t", index=False, lineterminator="\t\n")
+        table[["x[mm]", "y[mm]"]] = np.c_[x, y] + 1e-6 * (frame % 3)
+        table.sample(frac=1, random_state=frame).to_csv(
+            f"piv/{frame}.dat", sep="\t", index=False, lineterminator="\t\n"
+        )
         cells, data = [("vertex", np.arange(48)[:, None])], {"U": np.c_[us, vs, 0 * us]}
-        meshio.write_points_cells(f"vtk/{frame:03}.vtu", np.c_[x, y, 0.0 * x], cells, data)
+        meshio.write_points_cells(f"vtk/{frame}.vtu", np.c_[x, y, 0.0 * x], cells, data)
+    table.to_csv("comma.csv", sep=";", decimal=",", index=False)
+    header = 'TITLE = "a"\nVARIABLES = "x", "y", "U", "V"\nZONE I=8, J=6, F=POINT\n'
+    Path("tecplot.dat").write_text(header + table.to_csv(sep=" ", header=False, index=False))
+    return u
 
 
 @pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets(page):
-    write_user_files()
+    u = write_user_files()
     names = {}
     for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(compile(code, page.name, "exec"), names)
@@ -74,6 +81,11 @@ def test_snippets(page):
             assert np.isfinite(
                 future.to_dataarray() if isinstance(future, xr.Dataset) else future
             ).all()
+    if page.name == "data.md":
+        np.testing.assert_allclose(names["record"]["U[m/s]"], u)
+        np.testing.assert_allclose(names["velocity"][..., 0], u.reshape(36, -1))
+        for table in (names["with_commas"], names["tecplot"]):
+            np.testing.assert_allclose(table["U[m/s]"], u[-1].ravel())
 
 
 @pytest.mark.usefixtures("quick")
@@ -91,6 +103,17 @@ def test_grid_search_example():
     with joblib.parallel_config("sequential"):
         search = runpy.run_path(ROOT / "examples" / "grid_search.py")["search"]
     assert np.isfinite(search.cv_results_["mean_test_score"]).sum() == 8
+
+
+@pytest.mark.usefixtures("quick")
+@pytest.mark.parametrize("name", ["parameter_sweep", "climate_hindcast"])
+def test_examples_of_new_conditions(name, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name])
+    names = runpy.run_path(ROOT / "examples" / f"{name}.py")
+    assert plt.imread(f"{name}.png").std() > 0
+    if "report" in names:
+        errors = names["report"]["nrmse"].groupby("model").mean()
+        assert errors["BNO"] < errors["climatology"] < errors["persistence"]
 
 
 def test_the_site_builds_without_warnings(tmp_path):

@@ -33,7 +33,7 @@ def check_values(values: np.ndarray, first_frame: int = 0) -> bool:
                     f"Frame {first_frame + np.argwhere(channel == end)[0, 0]} contains infinity. "
                     "Cut the record before it diverges, or mark bad values as NaN."
                 )
-            if not _is_marker(end):
+            if not (abs(end) > 900 and _is_marker(end)):
                 continue
             rest = channel[(channel != end) & ~np.isnan(channel)].astype(np.float64)
             if (

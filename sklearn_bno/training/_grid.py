@@ -22,7 +22,7 @@ from ._callbacks import InputNoise, Stall
 from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
-from ._plan import patch_of, plan
+from ._plan import is_light, patch_of, plan
 from ._rows import Rows
 
 _MEMORY = 4
@@ -212,19 +212,17 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     def callbacks(self, module: GridNetwork, *, validated: bool) -> list[Callback]:
         flow = module.stack.statistics
-        shape = flow.activity if module.stack.local else flow.fluctuation
-        noise = InputNoise(
-            shape * flow.seen, _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
-        )
-        latest = _LATEST_STALL / self.first_share()
-        memorises = module.stack.local and not (
-            self._character.repeats or self._is_short or any(module.periodic)
-        )
-        return (
-            [noise, Stall(latest, _ENOUGH_EPOCHS if memorises else math.inf)]
-            if self._is_free and validated
-            else [noise]
-        )
+        callbacks: list[Callback] = []
+        # Such a flow is learned place by place.
+        placed = module.stack.local and not (self._is_short or any(module.periodic))
+        if not (placed and is_light(self._patches, self.options.max_time)):
+            shape = flow.activity if module.stack.local else flow.fluctuation
+            most = _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
+            callbacks.append(InputNoise(shape * flow.seen, most))
+        if self._is_free and validated:
+            enough = _ENOUGH_EPOCHS if placed and not self._character.repeats else math.inf
+            callbacks.append(Stall(_LATEST_STALL / self.first_share(), enough))
+        return callbacks
 
     def first_share(self) -> float:
         return _SHORT_FIRST_SHARE if self._is_free and self._is_short else 1.0

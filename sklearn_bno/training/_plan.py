@@ -41,6 +41,11 @@ def patch_of(grid: Sequence[int], periodic: Sequence[bool], channels: int) -> li
     return patch
 
 
+def is_light(patches: float, seconds: float | None) -> bool:
+    """Return whether a fit is so short that the number of its steps is all that counts."""
+    return seconds is not None and seconds < _LIGHT_SECONDS * patches
+
+
 def plan(
     grid: Sequence[int],
     periodic: Sequence[bool],
@@ -53,7 +58,7 @@ def plan(
     """Return the arguments of a U-Net."""
     strides = [patch_of(grid, periodic, channels)]
     sizes = _divided(grid, strides[0])
-    light = seconds is not None and seconds < _LIGHT_SECONDS * math.prod(sizes)
+    light = is_light(math.prod(sizes), seconds)
     coarsest = _COARSEST_LINE if min(grid) == 1 else _COARSEST_INDUCED if induction else _COARSEST
     while len(strides) < len(_WIDTHS) and (len(strides) == 1 or max(sizes) > coarsest):
         if max(stride := _halvable(sizes, periodic)) == 1:

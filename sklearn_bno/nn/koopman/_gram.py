@@ -1,5 +1,6 @@
 """The two passes that DMD makes over frames: inner products and weighted sums."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -59,8 +60,8 @@ def _blocks(frames: Tensor, values: int = _BLOCK_VALUES) -> Iterator[tuple[slice
 
 def _groups(frames: Tensor, index: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield groups of rows, the frames that they span and their index into those."""
-    # Groups as tall as a window is long need the fewest products for each window.
-    size = max(index.shape[1], 4 * _BLOCK_VALUES // (frames.shape[1] + 2048))
+    # Groups as tall as a window is long need the fewest products, and taller ones fewer calls.
+    size = max(index.shape[1], math.isqrt(8 * _BLOCK_VALUES // frames.shape[1]))
     for row in range(0, len(index), size):
         part = index[row : row + size]
         first, last = (int(end) for end in part.aminmax())

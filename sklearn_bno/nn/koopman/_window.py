@@ -1,5 +1,6 @@
 """Dynamic mode decomposition of each window, as a differentiable layer."""
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -28,6 +29,23 @@ def _mean_and_contrasts(size: int) -> Tensor:
     steps = torch.arange(size, dtype=torch.float64)
     cosines = torch.cos(torch.pi * (steps[:, None] + 0.5) * steps / size)
     return cosines / cosines.norm(dim=0)
+
+
+@functools.lru_cache(maxsize=32)
+def _columns(m: int, affine: bool, device: torch.device) -> tuple[Tensor, ...]:
+    """Return weights on ``m + 1`` states: the identity, a mixing, Y, Y' and the means of those."""
+    with torch.inference_mode(False):
+        eye = torch.eye(m + 1, dtype=torch.float64, device=device)
+        mixing = _mean_and_contrasts(m).to(device)[:, int(affine) :]
+        before, after = eye[:, :-1], eye[:, 1:]
+        return (
+            eye,
+            mixing,
+            before @ mixing,
+            after @ mixing,
+            before.mean(1, True),
+            after.mean(1, True),
+        )
 
 
 class Decomposition(NamedTuple):
@@ -185,11 +203,9 @@ class Koopman(nn.Module):
         for shift in range(1, delays):
             states = states + matrix[:, shift : shift + m + 1, shift : shift + m + 1]
 
-        # Columns of weights on the m + 1 states that give Y and Y'.
-        eye = torch.eye(m + 1, dtype=matrix.dtype, device=matrix.device)
-        mixing = _mean_and_contrasts(m).to(matrix)[:, int(self.affine) :]
-        before, after = eye[:, :-1] @ mixing, eye[:, 1:] @ mixing
-        mean_before, mean_after = eye[:, :-1].mean(1, True), eye[:, 1:].mean(1, True)
+        eye, mixing, before, after, mean_before, mean_after = _columns(
+            m, self.affine, matrix.device
+        )
 
         # Factors are applied one at a time: S S would square the conditioning.
         with_before = before.T @ states
