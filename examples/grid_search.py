@@ -1,4 +1,4 @@
-"""Tune rank, layers and kernel; report each candidate's gap; save and load the best."""
+"""Tune rank, layers and kernel; show what each is worth beside the seed; save and load the best."""
 
 import joblib
 import numpy as np
@@ -7,21 +7,25 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn_bno import BNORegressor, PoolingTransformer, forecast, make_windows, reports
 from sklearn_bno.datasets import load_airfoil
 
-# A coarse copy and one epoch keep 17 fits short. Raise both for a real study.
-flow = PoolingTransformer(4).fit_transform(load_airfoil()[:300])
-X, y = make_windows(flow, length=20, stride=2, horizon=1)
+# A coarse copy and three epochs keep 33 fits short. Raise both for a real study.
+flow = PoolingTransformer(2).fit_transform(load_airfoil()[:600])
+X, y = make_windows(flow, length=20, stride=2, horizon=5)
 
+grid = {"rank": [8, 64], "n_layers": [1, 2], "kernel_size": [3, 5], "random_state": [0, 1]}
 search = GridSearchCV(
-    BNORegressor(max_epochs=1, random_state=0),
-    {"rank": [6, 12], "n_layers": [1, 2], "kernel_size": [3, 5]},
-    cv=TimeSeriesSplit(2),
+    BNORegressor(max_epochs=3, verbose=0),
+    grid,
+    cv=TimeSeriesSplit(2, test_size=100),
     scoring="neg_mean_squared_error",
     return_train_score=True,
     error_score="raise",
     n_jobs=2,
 ).fit(X, y)
-print(reports.gap_report(search).sort_values("validation_loss").round(3).to_string())
-print("Best:", search.best_params_)
+table = reports.gap_report(search)
+print(table.sort_values("validation_loss").round(3).to_string())
+print("\nMean validation loss for each value:")
+for name in grid:
+    print(f"{name:>14}", table.groupby(name)["validation_loss"].mean().round(3).to_dict())
 
 joblib.dump(search.best_estimator_, "best_bno.joblib")
 loaded = joblib.load("best_bno.joblib")

@@ -102,7 +102,7 @@ def test_quickstart(monkeypatch):
 def test_grid_search_example():
     with joblib.parallel_config("sequential"):
         search = runpy.run_path(ROOT / "examples" / "grid_search.py")["search"]
-    assert np.isfinite(search.cv_results_["mean_test_score"]).sum() == 8
+    assert np.isfinite(search.cv_results_["mean_test_score"]).sum() == 16
 
 
 @pytest.mark.usefixtures("quick")

@@ -1,7 +1,7 @@
 """Records, their windows and their targets, in NumPy alone."""
 
 from ._axis import Axis, geographic_kind
-from ._examples import Examples
+from ._examples import MANY_RUNS, Examples
 from ._folds import Seen, clear_of_left_out
 from ._forcing import Forcing, InputSpec
 from ._inputs import names_of, require_inputs

@@ -93,6 +93,11 @@ class Fusion(nn.Module):
         """
         alarms = precise(self.alarms).to(trials.device)[: trials.shape[1]]
         surprise = (trials[..., 1:] / alarms).nan_to_num(1).clamp(min=1).cummax(1).values
+        # A rougher stretch of the same flow surprises both, and is no reason to change the mix.
+        ahead = trials[..., 2:] < trials[..., :1]
+        surprise[..., :1] = (surprise[..., :1] / torch.where(ahead, surprise[..., 1:], 1.0)).clamp(
+            min=1
+        )
         doubt = pad((surprise.log() / math.log(self.tuning.full_doubt)).clamp(max=1), (1, 0))
         errors = torch.where(trials.isnan(), pad(alarms, (1, 0), value=torch.inf), trials)
         # Away from its runs, the record's operator is good for a few steps and no more.

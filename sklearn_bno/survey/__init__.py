@@ -1,7 +1,7 @@
 """What a record says about itself before any model is fitted to it, in NumPy alone."""
 
 from ._cycles import Cycles, fit_cycles
-from ._geometry import Character, character, periodic_axes
+from ._geometry import Character, character, haste, periodic_axes
 from ._inputs import describe_inputs
 from ._sample import sample
 from ._scales import channel_statistics

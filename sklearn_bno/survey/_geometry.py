@@ -18,6 +18,8 @@ _MARKED, _LASTING = 0.2, 0.6
 _SMOOTH, _INDUCED = 0.5, 0.4
 # How near, in fluctuations, the last frames must come to one of this many before them.
 _REPEATS, _RECENT_FRAMES = 0.2, 512
+# A record larger than this is not read again to find its fast steps.
+_HASTE_BYTES = 2**30
 
 
 def periodic_axes(record: Record, frames: np.ndarray) -> list[bool]:
@@ -99,10 +101,15 @@ def character(examples: Examples) -> Character:
     changes, local = np.diff(values, axis=1), record.has_mask or len(rows) < 4
     for channel in np.moveaxis(values[:, -1], 1, 0) if not local else ():
         halves = np.array_split(channel, 2)
-        for measure in (np.mean, np.std):
-            first, second = (np.asarray(measure(half, 0)) for half in halves)
+        moved = (halves[0].mean(0) - halves[1].mean(0)).std() > np.mean(
+            [h.std(0).mean() for h in halves]
+        )
+        # The mean of a flow that is still developing misleads, unless it dwarfs all change.
+        developing = moved and channel.var(0).mean() > channel.var() / 25
+        for measure in () if developing else (np.mean, np.std):
+            first, second = (measure(half, 0) for half in halves)
             marked = (first + second).std() > _MARKED * channel.std(0).mean()
-            local |= bool(marked) and _correlation(first, second) > _LASTING
+            local |= bool(marked) and _correlation(*map(np.asarray, (first, second))) > _LASTING
     smooth = changes.shape[1] > 1 and np.diff(changes, axis=1).std() < _SMOOTH * changes.std()
     planar = len(record.layout.grid) == 2 and min(record.layout.grid) >= 8
     middles = (values[:16, -1] + values[:16, -2]) / 2
@@ -110,3 +117,15 @@ def character(examples: Examples) -> Character:
         _is_induced(middles[:, at], changes[:16, -1, at]) for at in range(record.layout.n_channels)
     )
     return Character(bool(local), bool(smooth), bool(induced), _repeats(examples))
+
+
+def haste(steps: Examples) -> np.ndarray:
+    """Return how much each row's next frame differs from its last, over the usual difference."""
+    if len(steps) * max(steps.record.frame_bytes, 2**15) > _HASTE_BYTES:
+        return np.ones(len(steps))
+    frames, places = np.unique(
+        np.r_[steps.windows[:, -1], steps.targets[:, 0]], return_inverse=True
+    )
+    values = in_common_units(probe(steps.record, frames))
+    sizes = np.linalg.norm(np.subtract(*np.split(values[places], 2)), axis=1)
+    return sizes / (np.quantile(sizes, 0.75) or np.inf)

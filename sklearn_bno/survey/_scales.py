@@ -129,18 +129,22 @@ def limits(record: Record, frames: np.ndarray, scale: np.ndarray) -> np.ndarray 
         (*scale.shape[:-1], record.layout.shape[-1]) if record.layout.is_unordered else scale.shape
     )
     variables = _by_variable(_sampled(record, frames), shape)
-    bounds = np.full((2, len(variables)), np.inf)
+    piles = np.zeros((2, len(variables)), bool)
     for at, values in enumerate(variables):
         # A body that was filled with zeros is no bound of the flow.
         values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)].astype(np.float64)
         known = values[~np.isnan(values)]
-        piles = [known.size > 0 and _piles_up_at_least(sign * known) for sign in (1, -1)]
-        for side, sign in enumerate((-1, 1) if any(piles) else ()):
-            peaks, room = np.fmax.reduce(sign * values, 1), _PEAK_ROOM * np.ptp(known)
-            rising = (
-                np.fmax.reduce(peaks) > np.fmax.reduce(peaks[: 1 + 3 * len(peaks) // 4]) + 2 * room
-            )
-            if piles[side] or not rising:
-                bounds[side, at] = np.fmax.reduce(peaks) + room * (not piles[side])
-    bounds[0] *= -1
-    return bounds.reshape(2, *shape) if np.isfinite(bounds).any() else None
+        piles[:, at] = [known.size > 0 and _piles_up_at_least(sign * known) for sign in (1, -1)]
+    if not piles.any():
+        return None
+    # A sample would miss the peaks. Floors are negated, so that both ends are maxima.
+    peaks = np.empty((2, len(variables), len(frames)))
+    for part in _memory.chunks(len(frames), record.frame_bytes):
+        values = _by_variable(record.read(frames[part]), shape)
+        peaks[:, :, part] = -np.fmin.reduce(values, 2), np.fmax.reduce(values, 2)
+    ends, early = (
+        np.fmax.reduce(peaks[..., :count], 2) for count in (None, 1 + 3 * len(frames) // 4)
+    )
+    room = _PEAK_ROOM * ends.sum(0)
+    bounded = piles | (piles.any(0) & (ends <= early + 2 * room))
+    return (np.where(bounded, ends + room * ~piles, np.inf) * [[-1], [1]]).reshape(2, *shape)

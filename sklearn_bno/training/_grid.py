@@ -11,9 +11,9 @@ import torch
 from skorch.callbacks import Callback
 
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
-from ..data import Examples, InputSpec, Task
+from ..data import MANY_RUNS, Examples, InputSpec, Task
 from ..nn import GridBNO, GridNetwork, Traits, Tuning, as_plane, inverse_gradient
-from ..survey import Character, character, periodic_axes
+from ..survey import Character, character, haste, periodic_axes
 from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
 from ._blend import Blend
@@ -48,7 +48,7 @@ _LATEST_STALL = 0.33
 _MOST_SPARES = 4
 # Around a body, further passes still lower the loss of three leads, but not that of a rollout.
 _ENOUGH_EPOCHS = 8
-_MOST_COPIES = 4
+_MOST_COPIES, _MANY_VALUES = 12, 128
 
 
 class GridArchitecture(Architecture[GridNetwork]):
@@ -105,7 +105,9 @@ class GridArchitecture(Architecture[GridNetwork]):
         if traits.cycles is not None and traits.is_forced:
             drivers += len(traits.cycles["patterns"])
         # Moving the patches about costs a little on a long record with a body.
-        shifts = not flow.local or self._is_short or any(periodic)
+        shifts = (
+            not flow.local or self._is_short or len(head.record.runs) >= MANY_RUNS or any(periodic)
+        )
         induction = (
             len(grid) > 1
             and min(grid) >= 8
@@ -182,15 +184,19 @@ class GridArchitecture(Architecture[GridNetwork]):
         return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
 
     def _steps_of(self, module: GridNetwork, feed: Feed, part: Examples) -> Examples:
-        """Return a row for each step. Runs in which inputs change are repeated, if they are few."""
+        """Return a row for each step, and more for the rare kinds that a rollout depends on.
+
+        Those are steps in which the flow changes fast, and runs in which inputs change at all.
+        """
         steps = part.transitions(module.reads, within_rows=part.continuous)
-        if not module.traits.is_forced:
-            return steps
-        runs, some = part.record.run_of(steps.windows[:, -1]), steps.spaced(256).windows[:, -1]
-        changed = [feed.forcing.steps(end[None], 0, 1).changed.item() for end in some]
-        forced = np.isin(runs, part.record.run_of(some[changed]))
-        copies = np.clip((~forced).sum() // max(1, forced.sum()), 1, _MOST_COPIES)
-        return steps[np.repeat(np.arange(len(steps)), np.where(forced, copies, 1))]
+        # Among few values, a large change is as likely to be noise.
+        copies = haste(steps) if feed.shape.numel() >= _MANY_VALUES else np.ones(len(steps))
+        if module.traits.is_forced:
+            runs, some = part.record.run_of(steps.windows[:, -1]), steps.spaced(256).windows[:, -1]
+            changed = [feed.forcing.steps(end[None], 0, 1).changed.item() for end in some]
+            forced = np.isin(runs, part.record.run_of(some[changed]))
+            copies[forced] = copies[forced].clip((~forced).sum() // max(1, forced.sum()))
+        return steps[np.repeat(np.arange(len(steps)), copies.astype(int).clip(1, _MOST_COPIES))]
 
     def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
         _, head, tail = self.split
