@@ -37,7 +37,7 @@ model = make_pipeline(WindowTransformer(20), BNORegressor(random_state=0)).fit(t
 report = reports.error_report(
     {"BNO": model}, record.isel(time=slice(-140, None)), n_steps=12, train=train, n_windows=None
 )
-print(report.xs(0, level="channel").unstack("model").round(2))
+print(report.xs(0, level="channel").unstack("model").round(2).to_string())
 
 past = hindcast(model, record, 12, start=-121, step=12).isel(init=slice(-1))
 cell = {dim: record.sizes[dim] // 2 for dim in record.dims if dim != "time"}

@@ -96,8 +96,15 @@ def main():
             future = model.forecast(windows, common.LEADS)
             times = fitted - start, time.perf_counter() - fitted
             errors = by_lead(future)
-            runs.append([errors.mean(), errors[0], errors[-1], *times])
-        runs = pd.DataFrame(runs, columns=["nrmse", "lead 1", "lead 9", "fit s", "forecast s"])
+            alone = np.nan
+            if (
+                isinstance(bno := getattr(model, "estimator", None), BNORegressor)
+                and bno.n_layers == 1
+            ):
+                alone = by_lead(forecast(bno.to_cnn(), windows, common.LEADS)).mean()
+            runs.append([errors.mean(), errors[0], errors[-1], alone, *times])
+        columns = ["nrmse", "lead 1", "lead 9", "its CNN", "fit s", "forecast s"]
+        runs = pd.DataFrame(runs, columns=columns)
         # Seeds are averaged. A DMD gets its best setting on the test part.
         rows[spec] = runs.mean() if seeded else runs.loc[runs["nrmse"].idxmin()].copy()
         rows[spec]["seed range"] = np.ptp(runs["nrmse"]) if seeded else np.nan

@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 
 from sklearn_bno import BNORegressor, PoolingTransformer, WindowTransformer, forecast, make_windows
+from sklearn_bno.datasets import load_cylinder
 
 
 def bno(**options):
@@ -104,6 +105,18 @@ def kinds(folder):
     return pd.DataFrame({"seconds": seconds, "over bare": seconds / seconds[0]}, list(records))
 
 
+def with_inputs():
+    sweep = load_cylinder().isel(run=[2, 6])
+    work = [
+        lambda names=names: bno(max_epochs=4).fit(
+            make_windows(sweep[["u", "v", *names]], inputs=names)[0]
+        )
+        for names in ([], ["Re", "omega"])
+    ]
+    plain, given = common.best_seconds(*work, repeats=2)
+    return [{"without s": plain, "with s": given, "ratio": given / plain}]
+
+
 def searches():
     X, y = make_windows(common.noisy_waves(300, (32, 64)))
     grid = {"rank": [4, 8], "kernel_size": [3], "random_state": [0, 1]}
@@ -132,7 +145,7 @@ def imports():
 
 if __name__ == "__main__":
     parser = common.parser(__doc__, record=False)
-    parts = ["calls", "overhead", "kinds", "search", "import"]
+    parts = ["calls", "overhead", "kinds", "inputs", "search", "import"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     args = parser.parse_args()
     common.use_threads(args.threads)
@@ -146,6 +159,8 @@ if __name__ == "__main__":
     if "kinds" in args.parts:
         with tempfile.TemporaryDirectory() as folder:
             common.show("One epoch and a forecast", kinds(Path(folder)))
+    if "inputs" in args.parts:
+        common.show("A fit with a parameter and a control", with_inputs())
     if "search" in args.parts:
         common.show("A search of 8 fits", searches())
     if "import" in args.parts:

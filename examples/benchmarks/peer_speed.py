@@ -11,15 +11,18 @@ from sklearn_bno import BNORegressor, DMDForecaster, make_windows, reports
 def dmd_speed(shape):
     X, y = make_windows(common.noisy_waves(220, shape), length=common.LENGTH)
     separate, model, peer = np.asarray(X[::10]), DMDForecaster(12).fit(X, y), peers.PyDMD(12)
-    theirs, ours, sliding = common.best_seconds(
+    many = np.asarray(X[: len(X) if np.prod(shape) <= 2048 else 40])
+    theirs, ours, bulk, sliding = common.best_seconds(
         lambda: peer.forecast(separate, 1),
         lambda: model.predict(separate),
+        lambda: model.predict(many),
         lambda: model.predict(X),
-    ) / [len(separate), len(separate), len(X)]
+    ) / [len(separate), len(separate), len(many), len(X)]
     return {
         "grid": shape,
         "PyDMD ms a window": 1e3 * theirs,
-        "speed-up, separate": theirs / ours,
+        "speed-up, 20 separate": theirs / ours,
+        "speed-up, many separate": theirs / bulk,
         "speed-up, sliding": theirs / sliding,
         "difference": reports.compare_with_pydmd(X[::50])["relative_difference"].max(),
     }

@@ -18,7 +18,7 @@ _LINEAR = 0.2
 _ERROR_GROWTH = 1.5
 # Branches are compared at this many times the last measured lead.
 _FAR = 4
-_ALARM, _ALARM_QUANTILE = 1.15, 0.9
+_ALARM, _ALARM_QUANTILE = 1.3, 0.9
 #: The leads that the short trial decides. Only a longer forecast pays for the long one.
 SHORT_LEADS = 3
 
