@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 from conftest import ESTIMATORS, QUICK, fitted, nrmse, rms
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sklearn_bno import (
     BNORegressor,
@@ -220,3 +221,42 @@ def test_runs_with_different_bodies(name):
         future = forecast(estimator, run[:57], 3)
         np.testing.assert_array_equal(np.isnan(future), np.isnan(run[57:]))
         assert rms(future - run[57:]) < 0.2
+
+
+def test_a_plan_goes_through_the_scaler_that_the_inputs_went_through():
+    table = (
+        driven()
+        .u.to_pandas()
+        .iloc[:, ::4]
+        .rename(columns=str)
+        .assign(push=7 + 30 * driven().push.values)
+    )
+    model = fitted(
+        DMDForecaster(),
+        table.iloc[:150],
+        4,
+        StandardScaler().set_output(transform="pandas"),
+        inputs="push",
+    )
+    future = forecast(model, table.iloc[:150], 5, inputs=table)
+    np.testing.assert_allclose(future, table.iloc[150:155, :3], atol=1e-6)
+    cubed = FunctionTransformer(lambda t: t**3, np.cbrt, check_inverse=False)
+    with pytest.raises(ValueError, match="changes the input 'push'"):
+        forecast(
+            fitted(DMDForecaster(), table, 4, cubed, inputs="push"),
+            table.iloc[:150],
+            5,
+            inputs=table,
+        )
+
+
+def test_bare_values_for_each_run_and_a_parameter_that_labels_the_runs():
+    runs = xr.concat([driven(80, seed, gain) for seed, gain in enumerate([1.0, 1.1])], "run")
+    runs = runs.set_coords("gain").swap_dims(run="gain")
+    model, past = (
+        fitted(DMDForecaster(), runs, 4, inputs=["push", "gain"]),
+        runs.isel(time=slice(70)),
+    )
+    future = forecast(model, past, 2, inputs={"push": runs.push.values[:, 70:], "gain": [1.0, 1.2]})
+    assert future.gain.values.tolist() == [1.0, 1.2]
+    xr.testing.assert_allclose(future.u[0], forecast(model, past, 2, inputs=runs).u[0])

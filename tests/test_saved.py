@@ -12,7 +12,7 @@ import pytest
 import torch
 import xarray as xr
 from conftest import QUICK, noisy_waves
-from saved_flows import CASES, FLOWS
+from saved_flows import CASES, CONDITIONS, FLOWS
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import EarlyStopping
 
@@ -30,7 +30,7 @@ from sklearn_bno import (
 from sklearn_bno._saved import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
-FORMATS = sorted(int(path.name[7:]) for path in SAVED.glob("format_*"))
+FORMATS = range(1, FORMAT + 1)
 
 
 @pytest.mark.parametrize("name", ["dmd", "global_dmd", "cnn", "bno", "paper_bno"])
@@ -56,6 +56,14 @@ def test_long_forecasts_on_every_grid_are_as_they_were_saved(number, name):
                 grid, last = FLOWS[name].on_grid_of(model, case)[0], FLOWS[name].record(case)[-1:]
                 future -= last - grid.inverse_transform(grid.transform(last))
             np.testing.assert_allclose(future, expected[f"{name} {label}"], atol=3e-4)
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+@pytest.mark.parametrize("number", FORMATS[1:])
+def test_inputs_cycles_trends_and_spares_are_as_they_were_saved(number, name):
+    model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
+    with np.load(SAVED / f"format_{number}" / "conditions.npz") as expected:
+        np.testing.assert_allclose(CONDITIONS[name].forecast(model), expected[name], atol=1e-3)
 
 
 def test_a_pickle_holds_only_public_names_and_plain_values(estimator, airfoil):

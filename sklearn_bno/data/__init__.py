@@ -8,7 +8,7 @@ from ._inputs import names_of, require_inputs
 from ._labels import Labelled, Labels, Resizer
 from ._layout import AS_IT_IS, Alignment, Layout
 from ._origin import Origin, note_origin, origin_of
-from ._plan import for_run, read_plan
+from ._plan import as_transformed, for_run, read_plan
 from ._record import Record, read_runs
 from ._run import Input, Run, last_frames
 from ._runs import is_list_of_runs, map_runs, named_axis, run_dimension, split_runs

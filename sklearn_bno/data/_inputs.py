@@ -67,7 +67,9 @@ def read_run(
         data = data.drop(columns=names)
     else:
         time, variables = time_dimension(data), {name: data[name].variable for name in names}
-        data = data.drop_vars([name for name in names if name not in data.indexes])
+        # A coordinate that does not change still labels the result.
+        labels = [name for name in data.coords if time not in data[name].dims or name == time]
+        data = data.drop_vars([name for name in names if name not in labels])
     run = Run(data, channel_axis, thin=thin)
     run.inputs = {name: _read_input(name, var, time, run) for name, var in variables.items()}
     return run

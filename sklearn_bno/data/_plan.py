@@ -10,12 +10,14 @@ import xarray as xr
 
 from .._grids import regrid
 from ._forcing import InputSpec
-from ._run import Run, as_numeric
+from ._run import Input, Run, as_numeric
 from ._units import check_units
 from ._windows import Windows
 
 
-def for_run(inputs: Any, run: Any, number: int, count: int, dim: Hashable) -> dict[Hashable, Any]:
+def for_run(
+    inputs: Any, specs: Sequence[InputSpec], run: Any, number: int, count: int, dim: Hashable
+) -> dict[Hashable, Any]:
     """Return the inputs of one of ``count`` runs, which lay along ``dim`` or in a list."""
     if isinstance(inputs, list | tuple) and len(inputs) == count:
         inputs = inputs[number]
@@ -39,6 +41,12 @@ def for_run(inputs: Any, run: Any, number: int, count: int, dim: Hashable) -> di
                     f"{count}. Select the same runs."
                 )
             own[name] = value.sel({dim: run[dim].values}) if labelled else value.isel({dim: number})
+    for spec in specs if count > 1 else ():
+        # Bare numbers with an axis to spare have one entry for each run.
+        bare = own.get(spec.name, 0)
+        listed = isinstance(bare, list | tuple | np.ndarray) and not spec.is_field
+        if listed and np.shape(bare)[:1] == (count,) and np.ndim(bare) == 1 + spec.varies:
+            own[spec.name] = own[spec.name][number]
     return own
 
 
@@ -158,3 +166,22 @@ def read_plan(
         )
     count = steps * (rows.stride or 1)
     return {s.name: _planned(s, inputs[s.name], rows, count) for s in specs if s.name in inputs}
+
+
+def as_transformed(name: Hashable, values: np.ndarray, before: Input, after: Input) -> np.ndarray:
+    """Treat an input's planned values as a pipeline's steps treated its recorded ones."""
+    count = min(len(before.values), len(after.values))
+    given, seen = (one.at(np.arange(len(one.values))[-count:]).ravel() for one in (before, after))
+    if given.shape == seen.shape:
+        if np.array_equal(given, seen, equal_nan=True):
+            return values
+        if np.ptp(given) > 0:
+            line = np.polynomial.Polynomial.fit(given, seen, 1)
+            if np.abs(line(given) - seen).max() <= 1e-5 * np.ptp(seen):
+                return line(values)
+        elif (values == given[0]).all():
+            return np.full_like(values, seen[-1])
+    raise ValueError(
+        f"A step of the pipeline changes the input {name!r}, in a way that X does not show for "
+        "its planned values. Leave the inputs out of that step; the model scales them itself."
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -19,6 +20,7 @@ from ..data import (
     Run,
     Timeline,
     Windows,
+    as_transformed,
     as_windows,
     for_run,
     last_frames,
@@ -88,6 +90,7 @@ class Request:
         self.fitted, task = estimator.fitted_, estimator.fitted_.task
         X = self._as_rows(X)
         self.by_row = isinstance(X, Windows)
+        self._replaced: dict[Hashable, float] = {}
         times, units = times_of(X)
         self._timeline = (
             None if times is None else Timeline(times, units, (task.time_step, task.time_unit))
@@ -159,6 +162,11 @@ class Request:
         """Return the given windows, or the run's last as far as it is intact, with their plan."""
         rows, specs = self.windows, self.fitted.inputs
         plan = read_plan(inputs, specs, rows, steps)
+        self._replaced = {name: values[0] for name, values in plan.items() if values.shape == (1,)}
+        if any(not isinstance(step, GridInterpolator) for step, _ in self.inverted):
+            before, after = self._runs[0].inputs, self._runs[-1].inputs
+            for name in plan.keys() & before.keys() & after.keys():
+                plan[name] = as_transformed(name, plan[name], before[name], after[name])
         for spec in specs:
             # A constant that X does not mention is taken to have held in X too.
             if (
@@ -213,24 +221,37 @@ class Request:
         steps, runs, results = future.shape[1], self._runs, []
         for end, values in zip(rows.ends, future, strict=True):
             times = replace(rows, ends=np.array([end])).following_times(steps)
-            for (step, _), (before, after) in reversed(
+            for (step, seen), (before, after) in reversed(
                 list(zip(self.inverted, itertools.pairwise(runs), strict=True))
             ):
                 if isinstance(step, GridInterpolator):
                     values = step.carry_back(values, before, end + len(before) - len(rows.record))
                     continue
                 given = after.label(after.layout.to_outer(values), times)
-                values = _guarded(
-                    step, before.values_of, _guarded(step, step.inverse_transform, given)
-                )
+                values = _guarded(step, before.values_of, self._undo(step, given, seen))
             results.append(values)
         return np.stack(results)
+
+    def _undo(self, step: Any, forecast: Any, seen: Any) -> Any:
+        """Invert a step, which may expect the columns of the inputs too."""
+        names = self.fitted.input_names
+        if not (names and isinstance(seen, pd.DataFrame) and isinstance(forecast, pd.DataFrame)):
+            return _guarded(step, step.inverse_transform, forecast)
+        whole = _guarded(
+            step, step.inverse_transform, forecast.reindex(columns=seen.columns, fill_value=0.0)
+        )
+        return pd.DataFrame(whole, forecast.index, seen.columns).drop(columns=names)
 
     def finish(self, rows: Windows, future: np.ndarray, *, by_row: bool = False) -> Any:
         """Return (rows, steps, channels, *grid) forecasts as the user holds their record."""
         run, future = self._runs[0], self.restore(rows, future)
         times = rows.following_times(future.shape[1]) if run.labels else None
-        return run.label(run.layout.to_outer(future if by_row or self.by_row else future[0]), times)
+        result = run.label(
+            run.layout.to_outer(future if by_row or self.by_row else future[0]), times
+        )
+        coords = getattr(result, "coords", ())
+        replaced = {name: value for name, value in self._replaced.items() if name in coords}
+        return result.assign_coords(replaced) if replaced else result
 
 
 def _guarded(step: Any, function: Callable[[Any], Any], values: Any) -> Any:
@@ -268,7 +289,10 @@ def map_requests(
     def answer(run: Any) -> Any:
         request = Request(model, run, earlier)
         return function(
-            request, request.start(for_run(inputs, run, next(numbers), count, dim), n_steps)
+            request,
+            request.start(
+                for_run(inputs, request.fitted.inputs, run, next(numbers), count, dim), n_steps
+            ),
         )
 
     return map_runs(X, answer, names)

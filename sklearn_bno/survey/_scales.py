@@ -147,4 +147,4 @@ def limits(record: Record, frames: np.ndarray, scale: np.ndarray) -> np.ndarray 
     )
     room = _PEAK_ROOM * ends.sum(0)
     bounded = piles | (piles.any(0) & (ends <= early + 2 * room))
-    return (np.where(bounded, ends + room * ~piles, np.inf) * [[-1], [1]]).reshape(2, *shape)
+    return (np.where(bounded, ends + room * ~piles, np.inf) * [[-1], [1]] + 0.0).reshape(2, *shape)

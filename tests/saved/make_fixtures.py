@@ -7,7 +7,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from saved_flows import CASES, FLOWS
+from saved_flows import CASES, CONDITIONS, FLOWS
 from sklearn.pipeline import make_pipeline
 
 import sklearn_bno as bno
@@ -54,8 +54,18 @@ def save_rollouts(folder):
     np.savez_compressed(folder / "rollouts.npz", **results)
 
 
+def save_conditions(folder):
+    results = {}
+    for name, flow in CONDITIONS.items():
+        model = make_pipeline(*flow.steps()).fit(flow.train)
+        save(model, folder / f"{name}.joblib")
+        results[name] = flow.forecast(model)
+    np.savez_compressed(folder / "conditions.npz", **results)
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"format_{FORMAT}"
     folder.mkdir()
     save_each_kind(folder)
     save_rollouts(folder)
+    save_conditions(folder)

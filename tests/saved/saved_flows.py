@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from sklearn.pipeline import make_pipeline
 
@@ -92,4 +93,45 @@ FLOWS = {
     "periodic": Gridded((12, 32), 1),
     "labelled": Labelled((6, 8), 0.3),
     "mesh": Meshed((8, 10), 0.3),
+}
+
+
+class Conditioned(NamedTuple):
+    """A record whose model uses more than its weights: inputs, cycles, a trend or spares."""
+
+    record: xr.Dataset
+    inputs: list[str]
+    estimator: object
+
+    @property
+    def train(self):
+        return self.record.isel(time=slice(-STEPS))
+
+    def steps(self):
+        return [bno.WindowTransformer(9, inputs=self.inputs), self.estimator]
+
+    def forecast(self, model):
+        given = self.record[self.inputs] if self.inputs else None
+        bands = bno.forecast_interval(model, self.train, 3, inputs=given)
+        parts = bno.forecast(model, self.train, STEPS, inputs=given), *bands
+        return np.concatenate([part.u for part in parts])
+
+
+def monthly(trend):
+    t = np.arange(260.0)[:, None, None]
+    shape, push = np.cos(np.arange(24.0)).reshape(4, 6), np.sin(0.7 * t**2)
+    u = np.sin(t**2 * (1 + shape)) + (2 * np.cos(np.pi * t / 6) + trend * t + push) * shape
+    dims = ("time", "y", "x")
+    fields = {
+        "u": (dims, u.clip(-3)),
+        "push": ("time", push.ravel()),
+        "heat": (dims, push**2 * shape),
+    }
+    return xr.Dataset(fields, {"time": pd.date_range("2000", periods=260, freq="MS")})
+
+
+OPTIONS = {"random_state": 0, "device": "cpu", "verbose": 0}
+CONDITIONS = {
+    "driven": Conditioned(monthly(0), ["push", "heat"], bno.BNORegressor(max_epochs=4, **OPTIONS)),
+    "seasons": Conditioned(monthly(0.02)[["u"]], [], bno.BNORegressor(**OPTIONS)),
 }
