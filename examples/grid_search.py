@@ -7,13 +7,13 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn_bno import BNORegressor, PoolingTransformer, forecast, make_windows, reports
 from sklearn_bno.datasets import load_airfoil
 
-# A coarse copy and three epochs keep 33 fits short. Raise both for a real study.
-flow = PoolingTransformer(2).fit_transform(load_airfoil()[:600])
-X, y = make_windows(flow, length=20, stride=2, horizon=5)
+# A coarse copy and two epochs keep 33 fits short. Raise both for a real study.
+flow = PoolingTransformer(4).fit_transform(load_airfoil()[:600])
+X, y = make_windows(flow, length=20, stride=2, horizon=2)
 
-grid = {"rank": [8, 64], "n_layers": [1, 2], "kernel_size": [3, 5], "random_state": [0, 1]}
+grid = {"rank": [4, 64], "n_layers": [1, 3], "kernel_size": [1, 3], "random_state": [0, 1]}
 search = GridSearchCV(
-    BNORegressor(max_epochs=3, verbose=0),
+    BNORegressor(max_epochs=2, verbose=0),
     grid,
     cv=TimeSeriesSplit(2, test_size=100),
     scoring="neg_mean_squared_error",

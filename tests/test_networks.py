@@ -184,7 +184,7 @@ def test_periodic_padding_wraps_one_axis():
 @pytest.mark.parametrize("architecture", ["grid", "paper"])
 def test_bfloat16_trains_the_convolutions_and_not_the_dmd(architecture, monkeypatch):
     X, y = make_windows(noisy_waves(30, (4, 6)), length=6)
-    model = BNORegressor(architecture=architecture, n_layers=2, **QUICK)
+    model = BNORegressor(architecture=architecture, n_layers=2, **QUICK | {"max_epochs": 2})
     monkeypatch.setattr(_convolution, "is_fast_at_bfloat16", lambda device: False)
     expected = model.fit(X, y).history_["train_loss"]
     monkeypatch.setattr(_convolution, "is_fast_at_bfloat16", lambda device: True)
@@ -196,6 +196,7 @@ def test_bfloat16_trains_the_convolutions_and_not_the_dmd(architecture, monkeypa
     assert ("Conv2d", torch.bfloat16) in seen
     assert {dtype for name, dtype in seen if name == "Koopman"} == {torch.float32}
     np.testing.assert_allclose(losses, expected, rtol=0.05)
+    assert losses[2] < 0.95 * losses[1]
 
 
 def test_paper_weights_move_between_the_bno_and_the_cnn():
@@ -255,4 +256,4 @@ def test_a_thin_3d_grid_trains_in_float32(monkeypatch):
     ):
         model.fit(X, y)
     assert torch.bfloat16 not in seen
-    assert model.score(X, y) > 0.8
+    assert rms(model.predict(X) - y) < 0.5 * rms(X[:, -1].reshape(y.shape) - y)

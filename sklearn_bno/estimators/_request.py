@@ -108,7 +108,7 @@ class Request:
     def _as_rows(self, X: Any) -> Any:
         """Return an array with one axis more than the fitted snapshots as ``Windows``."""
         task = self.fitted.task
-        if isinstance(X, Labelled | Windows) or np.ndim(X) != len(task.layout.frame) + 2:
+        if isinstance(X, Labelled | Windows) or len(np.shape(X)) != len(task.layout.frame) + 2:
             return X
         ours = all(isinstance(step, PoolingTransformer | WindowTransformer) for step in self._steps)
         return as_windows(X, task.layout.channel_position) if ours else X
