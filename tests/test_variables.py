@@ -47,6 +47,14 @@ def test_each_variable_has_its_own_scale(name, holder):
         assert error < 1.2 * nrmse(expected[:, k], like[120:, k], like[:, k]) + 0.05
 
 
+@pytest.mark.parametrize("bare", [False, True])
+def test_the_rows_of_a_coarse_grid_are_one_variable(airfoil, bare):
+    for factor in (4, 8):
+        record = PoolingTransformer(factor).fit_transform(airfoil[:100])
+        model = fitted(DMDForecaster(), record.values if bare else record)
+        assert model[-1].net_.module_.scale.size == 1
+
+
 def test_a_small_variable_counts_in_the_score():
     table = HOLDERS["table"]()
     table["v"] = 1e-3 * np.random.default_rng(0).normal(size=len(table))

@@ -10,9 +10,9 @@ from .. import _memory
 from ..data import Examples, Record
 from ._sample import sample
 
-# How far the fluctuations of like cells may differ: of sensors and along a short axis, and
-# between neighbours on a line. And by how many fluctuations their means may.
-_ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 30, 300
+# How far the fluctuations of like cells may differ: of sensors, and between neighbours along
+# an axis without positions. And by how many fluctuations their means may.
+_ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 15, 300
 _SHORT_AXIS = 8
 _FLAG_VALUES = 8
 # A variable that correlates less than this with every recent or later change is noise.
@@ -37,27 +37,35 @@ def _moments(values: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.
     return peak * mean, peak * np.sqrt(variance)
 
 
+def _are_unlike(means: np.ndarray, sizes: np.ndarray, listed: bool, short: bool) -> bool:
+    """Judge the entries along an axis by their means and their fluctuations."""
+    varies = sizes > 1e-12 * np.abs(means)
+    means, logs = means[varies], np.log(sizes[varies])
+    if len(means) < 2:
+        return False
+    if (listed or short) and np.ptp(means) > _ALIKE_MEANS * sizes.max():
+        return True
+    if listed:
+        return bool(np.ptp(logs) > np.log(_ALIKE))
+    # On a line, one jump may be a wall.
+    jumps = np.sort(np.abs(np.diff(logs)))
+    return bool(jumps[-1 if short else -min(2, len(jumps))] > np.log(_ALIKE_NEIGHBOURS))
+
+
 def _pooled_axes(record: Record, values: np.ndarray) -> tuple[int, ...]:
     """Return the axes of (frames, channels, *grid) values along which a variable stays one."""
-    layout, pooled = record.layout, [0]
-    for axis, size in enumerate(layout.grid, start=2):
-        listed = layout.is_unordered or size <= _SHORT_AXIS or layout.axes[axis - 2].names
-        unlike = False
-        if size > 1 and (listed or len(layout.grid) == 1):
-            means, sizes = _moments(values[:: -(-len(values) // 128)], (0,))
-            others = tuple(a for a in range(values.ndim) if a not in (1, axis))
-            means, sizes = (part.mean(others) for part in (means, sizes))
-            for mean, size_of in zip(means, sizes, strict=True):
-                varies = size_of > 1e-12 * np.abs(mean)
-                mean, size_of = mean[varies], size_of[varies]
-                if len(mean) > 1:
-                    jumps = np.abs(np.diff(np.log(size_of)))
-                    spread = (
-                        np.ptp(np.log(size_of)) if listed else np.sort(jumps)[-min(2, len(jumps))]
-                    )
-                    unlike |= spread > np.log(_ALIKE if listed else _ALIKE_NEIGHBOURS)
-                    unlike |= bool(listed) and np.ptp(mean) > _ALIKE_MEANS * size_of.max()
-        pooled += [] if unlike else [axis]
+    layout, pooled, cells = record.layout, [0], None
+    for at, axis in enumerate(layout.axes, start=2):
+        line = len(layout.axes) == 1
+        short = axis.size <= (_SHORT_AXIS if line else min(_SHORT_AXIS, max(layout.grid) / 2.5))
+        listed = bool(axis.names) or (line and short)
+        if axis.size > 1 and axis.ticks is None and (listed or short or line):
+            cells = cells or _moments(values[:: -(-len(values) // 128)], (0,))
+            others = tuple(other for other in range(values.ndim) if other not in (1, at))
+            means, sizes = (part.mean(others) for part in cells)
+            if any(_are_unlike(*pair, listed, short) for pair in zip(means, sizes, strict=True)):
+                continue
+        pooled.append(at)
     return tuple(pooled)
 
 
