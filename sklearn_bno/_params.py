@@ -20,7 +20,7 @@ Rules = Mapping[str, list[Rule]]
 
 
 def _is(kind: type, value: Any) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+    return isinstance(value, kind) and not isinstance(value, bool | np.timedelta64)
 
 
 def integer(minimum: int = 1, maximum: float = math.inf) -> Rule:

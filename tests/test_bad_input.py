@@ -77,6 +77,7 @@ def test_fit(estimator, data, message):
         {"rank": 0},
         {"rank": 2.5},
         {"rank": True},
+        {"rank": np.timedelta64(2, "s")},
         {"n_layers": 0},
         {"kernel_size": 4},
         {"architecture": "fno"},

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 import torch
 from conftest import QUICK, noisy_waves
-from skorch.callbacks import Callback, Checkpoint, EarlyStopping, EpochScoring, LRScheduler
+from skorch.callbacks import (
+    BatchScoring,
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    EpochScoring,
+    Freezer,
+    GradientNormClipping,
+    LRScheduler,
+    ProgressBar,
+)
 
 from sklearn_bno import CNNForecaster, make_windows
 
@@ -47,6 +57,18 @@ def test_scorers_take_a_record_with_missing_values(architecture, scoring):
     callback = EpochScoring(scoring, False, on_train=True, name="score")
     scores = cnn(callback, architecture=architecture).fit(X, Y).history_["score"]
     assert scores[4] > scores[1]
+
+
+def test_other_stock_callbacks():
+    callbacks = [
+        BatchScoring("r2", False),
+        GradientNormClipping(1.0),
+        ProgressBar(),
+        Freezer("*.stem.*"),
+    ]
+    model = cnn(*callbacks).fit(X, Y)
+    assert model.history_["r2"][4] > model.history_["r2"][1]
+    assert not model.net_.module_.stack.layers[0].stem.layer.bias.any()
 
 
 def test_skorchs_checkpoint_follows_the_training_loss(tmp_path):

@@ -78,6 +78,13 @@ def test_a_report_is_not_flattered_by_the_seasons():
     assert reports.skill_horizon(report)["DMD"].item() == 1
 
 
+@pytest.mark.parametrize("cycles", ["auto", "365.25D"])
+def test_a_short_test_record_gets_the_models_climatology(cycles):
+    model = fitted(DMDForecaster(scope="global", cycles=cycles), MONTHLY[:200], 4)
+    errors = reports.error_report(model, MONTHLY[200:218], n_steps=2)["nrmse"]
+    assert errors["climatology"].max() < 0.4 * errors["mean flow"].min()
+
+
 class Anomalies(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
         self.usual_ = X.groupby("time.month").mean()

@@ -85,3 +85,8 @@ def test_one_snapshot_goes_on_by_the_fitted_step(name):
     record = series(TIMES[name])
     future = forecast(fitted(DMD, record, 1), record[:1], 3)
     assert (future - record).sizes["time"] == 3
+
+
+def test_uneven_steps_do_not_pass_for_rounded_ones():
+    with pytest.raises(ValueError, match="uneven"):
+        make_windows(series(np.cumsum(np.tile([0.2, 0.1, 0.2, 0.3], 20)).round(1)))

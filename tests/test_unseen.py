@@ -74,10 +74,10 @@ def test_steady_growth_is_followed(name):
     assert future[-1].std() == pytest.approx(record[-1].std(), rel=0.15)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_rollout_keeps_the_mean_and_the_energy_of_a_stationary_record(sign):
+@pytest.mark.parametrize(("sign", "runs"), [(1, 1), (-1, 2)])
+def test_a_rollout_keeps_the_mean_and_the_energy_of_a_stationary_record(sign, runs):
     record = noisy_waves(300, noise=0.3)
-    model = fitted(ESTIMATORS["cnn"](), record, 4)
+    model = fitted(ESTIMATORS["cnn"](), [record] * runs, 4)
     model[-1].net_.module_.stack.layers[0].head.layer.bias.data += 0.5 * sign
     late = forecast(model, record, 600)[200:]
     assert nrmse(late.mean(0), record.mean(0), record) < 0.2

@@ -55,6 +55,17 @@ def test_the_rows_of_a_coarse_grid_are_one_variable(airfoil, bare):
         assert model[-1].net_.module_.scale.size == 1
 
 
+def test_labelled_nodes_of_a_mesh_are_one_variable(airfoil):
+    nodes = airfoil[:60].values.reshape(60, -1)
+    for record in (
+        pd.DataFrame(nodes),
+        xr.DataArray(nodes, {"node": np.arange(2048)}, ("time", "node")),
+    ):
+        score = fitted(DMDForecaster(), record).score(record)
+        assert score == pytest.approx(fitted(DMDForecaster(), nodes).score(nodes))
+    assert fitted(DMDForecaster(), nodes)[-1].net_.module_.scale.size == 1
+
+
 def test_a_small_variable_counts_in_the_score():
     table = HOLDERS["table"]()
     table["v"] = 1e-3 * np.random.default_rng(0).normal(size=len(table))

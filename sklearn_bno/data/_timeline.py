@@ -63,9 +63,11 @@ def _rounding(elapsed: np.ndarray, usual: float) -> float:
     odd = np.flatnonzero((np.abs(steps - usual) > 0.5 * place)[near])
     # Rounding lengthens or shortens steps in a regular beat, and lost frames do not.
     beats = np.diff(odd, prepend=-1, append=near.sum())
+    if np.ptp(steps[near]) > 1.5 * place:
+        return 0.0
     if not len(odd) or usual > 1.5 * place:
         return place
-    regular = len(odd) >= 2 and beats.max() <= (2 - near.all()) * beats[1:-1].min() + 2
+    regular = len(odd) >= 3 and beats.max() <= (2 - near.all()) * beats[1:-1].min() + 2
     return place if regular else 0.0
 
 

@@ -5,4 +5,5 @@ from ._fitted import Fitted, gather
 from ._forecast import forecast, forecast_interval
 from ._hindcast import hindcast
 from ._neural import BNORegressor, CNNForecaster
-from ._request import Request, map_requests, unpack
+from ._request import Request, map_requests
+from ._steps import unpack

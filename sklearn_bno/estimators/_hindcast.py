@@ -12,7 +12,8 @@ from .._memory import require_memory
 from .._params import check_params, integer
 from ..data import Windows, map_runs
 from ._fitted import gather
-from ._request import Request, unpack
+from ._request import Request
+from ._steps import unpack
 
 # The units that climpred knows for a lead, in days.
 _LEAD_UNITS = {

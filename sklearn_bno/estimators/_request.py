@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.validation import check_is_fitted
 
 from ..data import (
     Input,
@@ -37,33 +34,10 @@ from ..preprocessing import (
     RecordTransformer,
     WindowTransformer,
 )
-from ._base import BaseForecaster
+from ._steps import guarded, require_inverse, unpack
 
 # The share of a window that may be lost, and filled in by the model.
 _MOST_LOST = 0.25
-
-
-def unpack(model: Any) -> tuple[list[Any], BaseForecaster]:
-    """Return the transformers and the estimator of a fitted model, however it is nested."""
-
-    def flatten(step: Any) -> list[Any]:
-        if hasattr(step, "param_grid") or hasattr(step, "param_distributions"):
-            check_is_fitted(step)
-            if not hasattr(step, "best_estimator_"):
-                raise ValueError("This search kept no model. Run it with refit=True.")
-            return flatten(step.best_estimator_)
-        if isinstance(step, Pipeline):
-            return [part for _, inner in step.steps for part in flatten(inner)]
-        return [] if step in (None, "passthrough") else [step]
-
-    *transformers, estimator = flatten(model)
-    if not isinstance(estimator, BaseForecaster):
-        raise TypeError(
-            "Expected a DMDForecaster, CNNForecaster or BNORegressor, or a pipeline or search "
-            f"that ends in one; got {type(estimator).__name__}."
-        )
-    check_is_fitted(estimator)
-    return transformers, estimator
 
 
 class Request:
@@ -125,11 +99,9 @@ class Request:
                     X = step.transform(X) if X.length > task.length else X
                 continue
             if isinstance(step, PoolingTransformer):
-                self.inverted = [
-                    (s, _guarded(s, step.transform, seen)) for s, seen in self.inverted
-                ]
+                self.inverted = [(s, guarded(s, step.transform, seen)) for s, seen in self.inverted]
             else:
-                _require_inverse(step)
+                require_inverse(step)
                 self.inverted.append((step, X))
             X = step.transform(X)
         self.windows: Windows = X if isinstance(X, Windows) else self._last_row(task.read(X, names))
@@ -228,7 +200,7 @@ class Request:
                     values = step.carry_back(values, before, end + len(before) - len(rows.record))
                     continue
                 given = after.label(after.layout.to_outer(values), times)
-                values = _guarded(step, before.values_of, self._undo(step, given, seen))
+                values = guarded(step, before.values_of, self._undo(step, given, seen))
             results.append(values)
         return np.stack(results)
 
@@ -236,8 +208,8 @@ class Request:
         """Invert a step, which may expect the columns of the inputs too."""
         names = self.fitted.input_names
         if not (names and isinstance(seen, pd.DataFrame) and isinstance(forecast, pd.DataFrame)):
-            return _guarded(step, step.inverse_transform, forecast)
-        whole = _guarded(
+            return guarded(step, step.inverse_transform, forecast)
+        whole = guarded(
             step, step.inverse_transform, forecast.reindex(columns=seen.columns, fill_value=0.0)
         )
         return pd.DataFrame(whole, forecast.index, seen.columns).drop(columns=names)
@@ -252,26 +224,6 @@ class Request:
         coords = getattr(result, "coords", ())
         replaced = {name: value for name, value in self._replaced.items() if name in coords}
         return result.assign_coords(replaced) if replaced else result
-
-
-def _guarded(step: Any, function: Callable[[Any], Any], values: Any) -> Any:
-    try:
-        return function(values)
-    except ValueError as error:
-        raise ValueError(
-            f"{type(step).__name__} could not be inverted on the forecast. Put it after any "
-            "pooling and before the WindowTransformer, and forecast from snapshots."
-        ) from error
-
-
-def _require_inverse(step: Any) -> None:
-    # A FunctionTransformer's default inverse is the identity, whatever its function.
-    pretends = isinstance(step, FunctionTransformer) and step.func and not step.inverse_func
-    if pretends or not hasattr(step, "inverse_transform"):
-        raise ValueError(
-            f"The pipeline step {type(step).__name__} has no inverse_transform, so a forecast "
-            "cannot be put in the units of X. Give it one, or apply it before the pipeline."
-        )
 
 
 def map_requests(

@@ -1,6 +1,6 @@
 """What a network knows of its flow without training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -67,22 +67,20 @@ class FlowStatistics(nn.Module):
         """Return frames less the mean flow, in fluctuations."""
         return (frames - self.mean_flow) * self.seen / self.fluctuation
 
-    def measure_wandering(self, frames: Tensor, span: float) -> None:
-        """Take ``drift`` and ``energy`` from consecutive frames, in running means of that span."""
+    def _wandering(self, frames: Tensor, span: float) -> Tensor:
         drift, energy = torch.zeros_like(frames[0]), torch.ones_like(self.pace)
-        departures, drifts, energies = self.departure(frames), [], []
-        powers = self.cell_mean(departures.square())
-        for departure, power in zip(departures, powers, strict=True):
+        departures, seen = self.departure(frames), []
+        for departure, power in zip(departures, self.cell_mean(departures.square()), strict=True):
             drift, energy = drift.lerp(departure, 1 / span), energy.lerp(power, 1 / span)
-            drifts.append(self.cell_mean(drift.square()))
-            energies.append(energy)
-        drift = torch.stack(drifts).amax(0).sqrt()
+            seen.append(torch.stack([self.cell_mean(drift.square()).sqrt(), energy, power]))
+        return torch.stack(seen).amax(0)
+
+    def measure_wandering(self, runs: Iterable[Tensor], span: float) -> None:
+        """Take the last three statistics from runs of frames, in running means of some span."""
+        drift, energy, peak = torch.stack([self._wandering(run, span) for run in runs]).amax(0)
         if drift.max() < _STATIONARY_DRIFT:
-            self.peak = powers.amax(0).clamp(min=1)
-            self.drift, self.energy = (
-                drift,
-                _ENERGY_ROOM * torch.stack(energies).amax(0).clamp(min=1),
-            )
+            self.drift, self.peak = drift, peak.clamp(min=1)
+            self.energy = _ENERGY_ROOM * energy.clamp(min=1)
 
     def measure(self, frames: Tensor, changes: Tensor, seen: Tensor) -> None:
         """Take the statistics from (count, channels, *grid) frames and one-step changes."""

@@ -147,7 +147,7 @@ class PoolingTransformer(RecordTransformer):
         self._check_params()
         if isinstance(X, Windows):
             self._check_channel_axis(X)
-            return replace(X, record=Record([function(run) for run in X.record.runs]))
+            return replace(X, record=Record([function(run) for run in X.record.runs]), origin=None)
         axis = named_axis(X, self.channel_axis)
         return map_runs(X, lambda run: _snapshots(self.read(run, axis, thin=thin)[0], function))
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._memory import chunks
 from ..data import Record, Windows, split_runs
 from ..estimators import Request, unpack
-from ..survey import fit_cycles
+from ..survey import Cycles, fit_cycles
 from ._gaps import named
 
 BASELINES = ("persistence", "mean flow", "climatology")
@@ -89,24 +89,24 @@ class Comparison:
         self._rows: Windows = rows[np.linspace(0, len(rows) - 1, count).round().astype(int)]
 
     def _find_cycles(self) -> None:
-        """Fit the climatology: with the periods that a model was given, or with those that pay."""
-        known = (requests[0].fitted.module.traits.cycles for requests in self._requests)
-        named_ = [c["periods"] for c in known if c and set(c["periods"]) - {"year", "day"}]
+        """Fit the climatology, or take a model's if the record is short or the period odd."""
+        cyclic = [r[0] for r in self._requests if r[0].fitted.module.traits.cycles]
+        own = Cycles(**(cyclic[0].fitted.module.traits.cycles or {})) if cyclic else None
         frames = np.flatnonzero(~self._train.lost)
-        self._cycles = fit_cycles(self._train, frames, named_[0] if named_ else "auto")
+        self._cycles = fit_cycles(self._train, frames)
+        if own is not None and (self._cycles is None or set(own.periods) - {"year", "day"}):
+            fitted = cyclic[0].fitted.task.layout
+            if cyclic[0].inverted or sorted(fitted.grid) != sorted(self.layout.grid):
+                raise ValueError(
+                    "The models follow cycles, and the record does not give their climatology. "
+                    "Pass the training record as train."
+                )
+            patterns = fitted.align(self._train.layout).undo(own.patterns)
+            self._cycles = own._replace(patterns=patterns)
         if self._cycles is not None:
             # The mean of a record that ends in mid-cycle holds a part of the cycle.
-            self._phase = self._cycles.features(
-                self._train.times_after(frames, np.zeros(1, int))
-            ).mean(0)
-        elif (
-            any(requests[0].fitted.module.traits.cycles for requests in self._requests)
-            and self._train is self._record
-        ):
-            raise ValueError(
-                "The models follow cycles, and X is too short to give their climatology. Pass "
-                "the training record as train."
-            )
+            times = self._train.times_after(frames, np.zeros(1, int))
+            self._phase = self._cycles.features(times).mean(0)
 
     @property
     def channels(self) -> list[Any]:

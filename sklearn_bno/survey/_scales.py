@@ -7,13 +7,13 @@ columns of a table may be.
 import numpy as np
 
 from .. import _memory
-from ..data import Examples, Record
+from ..data import Axis, Examples, Record
 from ._sample import sample
 
 # How far the fluctuations of like cells may differ: of sensors, and between neighbours along
 # an axis without positions. And by how many fluctuations their means may.
 _ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 15, 300
-_SHORT_AXIS = 8
+_SHORT_AXIS, _MOST_LISTED = 8, 256
 _FLAG_VALUES = 8
 # A variable that correlates less than this with every recent or later change is noise.
 _COHERENT = 0.1
@@ -37,6 +37,13 @@ def _moments(values: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.
     return peak * mean, peak * np.sqrt(variance)
 
 
+def _is_listed(axis: Axis) -> bool:
+    """Return whether an axis lists some named things, and is not a mesh or a flattened grid."""
+    return axis.size <= _MOST_LISTED and any(
+        isinstance(name, str) for name in (axis.names or ())[:1]
+    )
+
+
 def _are_unlike(means: np.ndarray, sizes: np.ndarray, listed: bool, short: bool) -> bool:
     """Judge the entries along an axis by their means and their fluctuations."""
     varies = sizes > 1e-12 * np.abs(means)
@@ -58,7 +65,7 @@ def _pooled_axes(record: Record, values: np.ndarray) -> tuple[int, ...]:
     for at, axis in enumerate(layout.axes, start=2):
         line = len(layout.axes) == 1
         short = axis.size <= (_SHORT_AXIS if line else min(_SHORT_AXIS, max(layout.grid) / 2.5))
-        listed = bool(axis.names) or (line and short)
+        listed = _is_listed(axis) or (line and short)
         if axis.size > 1 and axis.ticks is None and (listed or short or line):
             cells = cells or _moments(values[:: -(-len(values) // 128)], (0,))
             others = tuple(other for other in range(values.ndim) if other not in (1, at))
@@ -133,9 +140,8 @@ def limits(record: Record, frames: np.ndarray, scale: np.ndarray) -> np.ndarray 
     Such a variable is intermittent, and a linear model overshoots its onsets. So its other
     end is bounded too, a little beyond the record's peak, unless that is still rising.
     """
-    shape = (
-        (*scale.shape[:-1], record.layout.shape[-1]) if record.layout.is_unordered else scale.shape
-    )
+    sensors = any(map(_is_listed, record.layout.axes[-1:]))
+    shape = (*scale.shape[:-1], record.layout.shape[-1]) if sensors else scale.shape
     variables = _by_variable(_sampled(record, frames), shape)
     piles = np.zeros((2, len(variables)), bool)
     for at, values in enumerate(variables):

@@ -11,8 +11,8 @@ import torch
 from skorch.callbacks import Callback
 
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
-from ..data import MANY_RUNS, Examples, InputSpec, Task
-from ..nn import GridBNO, GridNetwork, Traits, Tuning, as_plane, inverse_gradient
+from ..data import MANY_RUNS, Examples, Task
+from ..nn import GridBNO, GridNetwork, Traits, Tuning, inverse_gradient
 from ..survey import Character, character, haste, periodic_axes
 from ._architecture import USUAL_RANK, Architecture, Split
 from ._assessment import Assessment
@@ -22,11 +22,9 @@ from ._callbacks import InputNoise, Stall
 from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
-from ._plan import is_light, patch_of, plan
+from ._plan import corrector_form, is_light, is_short, patch_of
 from ._rows import Rows
 
-_MEMORY = 4
-_LEADS = 3
 _STATISTICS_FRAMES = 1024
 _VALIDATION_ROWS = 64
 # A CPU is fastest on parts of a batch with about this many values in their last frames.
@@ -40,8 +38,7 @@ _MAX_EPOCHS = 40
 _BATCH_SIZE, _USUAL_PATCHES = 6, 512
 # The most noise on a training window, in changes from frame to frame.
 _MOST_NOISE = 0.2
-# A record with fewer rows than this is short: it is passed over often, and its tail is missed.
-_SHORT_ROWS = 500
+# The tail of a short record is missed in training, so the head gets only this share.
 _SHORT_FIRST_SHARE = 0.3
 # A stall after this share of the budget leaves too little for another network.
 _LATEST_STALL = 0.33
@@ -74,8 +71,7 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     @property
     def _is_short(self) -> bool:
-        """Whether the record has few rows, and shows too little of what is to come."""
-        return len(self.split.head) < _SHORT_ROWS and not self._character.repeats
+        return is_short(self.split.head, self._character)
 
     def asked(self, task: Task) -> dict[str, Any]:
         grid, periodic = task.layout.grid, self.options.periodic
@@ -94,56 +90,15 @@ class GridArchitecture(Architecture[GridNetwork]):
         return asked
 
     def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
-        asked, head, channels = self.asked(task), self.split.head, task.layout.n_channels
-        periodic = asked.get("periodic") or periodic_axes(head.record, head.frames())
-        grid, flow = asked["grid"], self._character
-        specs = [InputSpec(**spec) for spec in traits.inputs]
-        # One run's mean flow would mislead about another's geometry.
-        shaped = len(head.record.runs) > 1 and any(s.is_field and not s.varies for s in specs)
-        flow = flow._replace(local=flow.local and not (traits.bodies or shaped))
-        drivers = sum(spec.width(head.stride) for spec in specs) + traits.bodies
-        if traits.cycles is not None and traits.is_forced:
-            drivers += len(traits.cycles["patterns"])
-        # Moving the patches about costs a little on a long record with a body.
-        shifts = (
-            not flow.local or self._is_short or len(head.record.runs) >= MANY_RUNS or any(periodic)
+        settings = {"rank": USUAL_RANK} | self.asked(task)
+        if settings["rank"]:
+            settings["window_rank"] = settings["rank"]
+        head, seconds = self.split.head, self.options.max_time
+        settings["periodic"] = settings.get("periodic") or periodic_axes(head.record, head.frames())
+        form = corrector_form(
+            head, traits, self._character, settings["grid"], settings["periodic"], seconds
         )
-        induction = (
-            len(grid) > 1
-            and min(grid) >= 8
-            and (flow.induced or self._is_short)
-            and not flow.repeats
-        )
-        # Frames ahead are a poor substitute for steps where one frame holds the whole state,
-        # and would need the inputs of later steps.
-        leads = 1 if task.length == 1 or traits.is_forced else _LEADS
-        # A few cells say little about the state, so more of the past has to.
-        memory = max(
-            2 if flow.smooth or flow.induced else _MEMORY, 256 // (math.prod(grid) * channels)
-        )
-        settings = {"rank": USUAL_RANK} | asked
-        return (
-            settings
-            | ({"window_rank": settings["rank"]} if settings["rank"] else {})
-            | {
-                "periodic": periodic,
-                "unet": plan(
-                    as_plane(grid, 1),
-                    as_plane(periodic, False),
-                    channels,
-                    induction=induction,
-                    shifts=shifts,
-                    seconds=self.options.max_time,
-                ),
-                "memory": min(task.length, memory),
-                "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
-                "local": flow.local,
-                "induction": induction,
-                "drivers": drivers,
-                "spares": 0,
-                "tuning": Tuning()._asdict(),
-            }
-        )
+        return settings | form | {"spares": 0, "tuning": Tuning()._asdict()}
 
     def before(self, module: GridNetwork, feed: Feed, *, fresh: bool) -> None:
         """Measure the flow, and fit the record's operator."""
@@ -167,18 +122,17 @@ class GridArchitecture(Architecture[GridNetwork]):
             self._blend = Blend(module, feed, self.split, self.options)
 
     def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
-        whole, span = self.split.whole, module.tuning.span
-        frames = whole.frames()
-        frames = frames[(frames - frames[-1]) % whole.stride == 0]
-        count = min(_STATISTICS_FRAMES, SAMPLE_BYTES // (4 * feed.shape.numel()))
-        steady = (
-            whole.continuous
-            and module.traits.growth == 1
-            and not module.traits.inputs
-            and len(whole.record.runs) == 1
+        whole, span, traits = self.split.whole, module.tuning.span, module.traits
+        if not whole.continuous or traits.growth != 1 or traits.inputs or traits.bodies:
+            return
+        frames, count = (
+            whole.frames(),
+            min(_STATISTICS_FRAMES, SAMPLE_BYTES // (4 * feed.shape.numel())),
         )
-        if steady and len(frames := frames[-count:]) >= 2 * span:
-            module.stack.statistics.measure_wandering(feed.prepared(frames), span)
+        runs = np.split(frames, 1 + np.flatnonzero(np.diff(whole.record.run_of(frames))))
+        runs = [run[(run - run[-1]) % whole.stride == 0][-count:] for run in runs]
+        if len(runs) < MANY_RUNS and min(map(len, runs)) >= 2 * span:
+            module.stack.statistics.measure_wandering(map(feed.prepared, runs), span)
 
     def _rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
         return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)

@@ -51,11 +51,8 @@ class PaperArchitecture(Architecture[PaperNetwork]):
         return super().asked(task) | {"horizon": task.horizon}
 
     def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
-        if traits.inputs or traits.bodies:
-            raise ValueError(
-                'architecture="paper" takes no inputs, and no runs with different bodies. Use '
-                'architecture="grid".'
-            )
+        if traits.inputs:
+            raise ValueError('architecture="paper" takes no inputs. Use architecture="grid".')
         return {"rank": USUAL_RANK} | self.asked(task) | {"max_growth": _MAX_GROWTH}
 
     def rows(self, module: PaperNetwork, feed: Feed) -> tuple[Rows, Rows]:

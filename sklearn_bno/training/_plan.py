@@ -1,9 +1,15 @@
-"""The size of a corrector, chosen from its flow, its grid and the time that it has."""
+"""The form of a corrector, chosen from its flow, its grid and the time that it has."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..data import MANY_RUNS, Examples, InputSpec
+from ..nn import Traits, as_plane
+from ..survey import Character
+
+_MEMORY, _LEADS = 4, 3
+_SHORT_ROWS = 500
 _WIDTHS = (32, 48, 64, 64, 64)
 _BLOCKS, _LIGHT_BLOCKS = (3, 3, 2, 1, 1), (1, 2, 1, 1, 1)
 # Cost grows with the number of patches, and a patch holds no more than a block can carry.
@@ -46,7 +52,7 @@ def is_light(patches: float, seconds: float | None) -> bool:
     return seconds is not None and seconds < _LIGHT_SECONDS * patches
 
 
-def plan(
+def _unet(
     grid: Sequence[int],
     periodic: Sequence[bool],
     channels: int,
@@ -71,4 +77,49 @@ def plan(
         "blocks": list((_LIGHT_BLOCKS if light else _BLOCKS)[: len(strides)]),
         "overview": True,
         "shifts": shifts,
+    }
+
+
+def is_short(head: Examples, flow: Character) -> bool:
+    """Return whether a record has few rows, and shows too little of what is to come."""
+    return len(head) < _SHORT_ROWS and not flow.repeats
+
+
+def corrector_form(
+    head: Examples,
+    traits: Traits,
+    flow: Character,
+    grid: Sequence[int],
+    periodic: Sequence[bool],
+    seconds: float | None,
+) -> dict[str, Any]:
+    """Return the settings of a stack that follow from its record."""
+    runs, channels, length = (
+        len(head.record.runs),
+        head.record.layout.n_channels,
+        head.windows.shape[1],
+    )
+    specs, short = [InputSpec(**spec) for spec in traits.inputs], is_short(head, flow)
+    drivers = sum(spec.width(head.stride) for spec in specs) + traits.bodies
+    if traits.cycles is not None and traits.is_forced:
+        drivers += len(traits.cycles["patterns"])
+    # One run's mean flow would mislead about another's geometry.
+    shaped = traits.bodies or (runs > 1 and any(s.is_field and not s.varies for s in specs))
+    local = flow.local and not shaped
+    # Moving the patches about costs a little on a long record with a body.
+    shifts = not local or short or runs >= MANY_RUNS or any(periodic)
+    induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or short) and not flow.repeats
+    # Frames ahead are a poor substitute for steps where one frame holds the whole state,
+    # and would need the inputs of later steps.
+    leads = 1 if length == 1 or traits.is_forced else _LEADS
+    # A few cells say little about the state, so more of the past has to.
+    memory = max(2 if flow.smooth or flow.induced else _MEMORY, 256 // (math.prod(grid) * channels))
+    plane = as_plane(grid, 1), as_plane(periodic, False)
+    return {
+        "unet": _unet(*plane, channels, induction=induction, shifts=shifts, seconds=seconds),
+        "memory": min(length, memory),
+        "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
+        "local": local,
+        "induction": induction,
+        "drivers": drivers,
     }
