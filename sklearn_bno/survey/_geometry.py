@@ -74,7 +74,8 @@ def _is_induced(frames: np.ndarray, changes: np.ndarray) -> bool:
     (stream_y, stream_x), (along_y, along_x) = (
         np.gradient(f, axis=(1, 2)) for f in (stream, frames)
     )
-    return abs(_correlation(stream_y * along_x - stream_x * along_y, changes)) > _INDUCED
+    advection = np.asarray(stream_y * along_x - stream_x * along_y)
+    return abs(_correlation(advection, changes)) > _INDUCED
 
 
 def _repeats(examples: Examples) -> bool:
@@ -107,9 +108,9 @@ def character(examples: Examples) -> Character:
         # The mean of a flow that is still developing misleads, unless it dwarfs all change.
         developing = moved and channel.var(0).mean() > channel.var() / 25
         for measure in () if developing else (np.mean, np.std):
-            first, second = (measure(half, 0) for half in halves)
+            first, second = np.stack([measure(half, 0) for half in halves])
             marked = (first + second).std() > _MARKED * channel.std(0).mean()
-            local |= bool(marked) and _correlation(*map(np.asarray, (first, second))) > _LASTING
+            local |= bool(marked) and _correlation(first, second) > _LASTING
     smooth = changes.shape[1] > 1 and np.diff(changes, axis=1).std() < _SMOOTH * changes.std()
     planar = len(record.layout.grid) == 2 and min(record.layout.grid) >= 8
     middles = (values[:16, -1] + values[:16, -2]) / 2

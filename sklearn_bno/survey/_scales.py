@@ -13,7 +13,7 @@ from ._sample import sample
 # How far the fluctuations of like cells may differ: of sensors, and between neighbours along
 # an axis without positions. And by how many fluctuations their means may.
 _ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 15, 300
-_SHORT_AXIS, _MOST_LISTED = 8, 256
+_SHORT_AXIS, _SHORT_LINE, _MOST_LISTED = 8, 32, 256
 _FLAG_VALUES = 8
 # A variable that correlates less than this with every recent or later change is noise.
 _COHERENT = 0.1
@@ -63,7 +63,8 @@ def _pooled_axes(record: Record, values: np.ndarray) -> tuple[int, ...]:
     """Return the axes of (frames, channels, *grid) values along which a variable stays one."""
     layout, pooled, cells = record.layout, [0], None
     for at, axis in enumerate(layout.axes, start=2):
-        line = len(layout.axes) == 1
+        # A longer line may be a flattened grid, whose rows end in jumps.
+        line = len(layout.axes) == 1 and axis.size <= _SHORT_LINE
         short = axis.size <= (_SHORT_AXIS if line else min(_SHORT_AXIS, max(layout.grid) / 2.5))
         listed = _is_listed(axis) or (line and short)
         if axis.size > 1 and axis.ticks is None and (listed or short or line):

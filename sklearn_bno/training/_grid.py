@@ -90,7 +90,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         return asked
 
     def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
-        settings = {"rank": USUAL_RANK} | self.asked(task)
+        settings: dict[str, Any] = {"rank": USUAL_RANK} | self.asked(task)
         if settings["rank"]:
             settings["window_rank"] = settings["rank"]
         head, seconds = self.split.head, self.options.max_time
@@ -170,17 +170,27 @@ class GridArchitecture(Architecture[GridNetwork]):
         """Whether the user has left the course of training to us."""
         return not (self.options.max_epochs or self.options.callbacks) and len(self.split.tail) > 0
 
+    def _is_placed(self, module: GridNetwork) -> bool:
+        """Return whether the flow is learned place by place, from one condition and many rows.
+
+        Its rollouts are steady without noise, and it gains from a gentler rate for Adam.
+        """
+        plain = module.stack.memory > 1 and not (module.traits.inputs or any(module.periodic))
+        return module.stack.local and plain and not (self._is_short or module.stack.induction)
+
     def callbacks(self, module: GridNetwork, *, validated: bool) -> list[Callback]:
         flow = module.stack.statistics
         callbacks: list[Callback] = []
-        # Such a flow is learned place by place.
-        placed = module.stack.local and not (self._is_short or any(module.periodic))
-        if not (placed and is_light(self._patches, self.options.max_time)):
+        if not self._is_placed(module):
             shape = flow.activity if module.stack.local else flow.fluctuation
             most = _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
             callbacks.append(InputNoise(shape * flow.seen, most))
         if self._is_free and validated:
-            enough = _ENOUGH_EPOCHS if placed and not self._character.repeats else math.inf
+            enough = (
+                _ENOUGH_EPOCHS
+                if self._is_placed(module) and not self._character.repeats
+                else math.inf
+            )
             callbacks.append(Stall(_LATEST_STALL / self.first_share(), enough))
         return callbacks
 
@@ -213,9 +223,10 @@ class GridArchitecture(Architecture[GridNetwork]):
         """Return Muon on the hidden kernels, and Adam on the rest."""
         kernels = [kernel for layer in module.stack.layers for kernel in layer.kernels()]
         others = [w for w in module.stack.parameters() if all(w is not k for k in kernels)]
+        gentle = self._is_placed(module) and not is_light(self._patches, self.options.max_time)
         groups = [
             {"params": kernels, "matrices": True, "weight_decay": _WEIGHT_DECAY},
-            {"params": others, "share": _ADAM_SHARE},
+            {"params": others, "share": _ADAM_SHARE / (1 + gentle)},
         ]
         # At the full rate, smaller batches make a deep stack's loss spike.
         rate = 0.03 * min(1.0, math.sqrt(batch_size / _BATCH_SIZE))
