@@ -9,7 +9,7 @@ from ._statistics import FlowStatistics
 
 
 class _Governor:
-    """Holds a rollout's running mean and energy to the most that a stationary record had."""
+    """Holds a rollout's running mean and energy to those of a stationary record."""
 
     def __init__(self, flow: FlowStatistics, windows: Tensor, span: float) -> None:
         self.flow, self.share = flow, 1 / span

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-_STATIONARY_DRIFT = 0.5
+_STATIONARY_DRIFT = 0.35
 _ENERGY_ROOM = 1.05
 _CONSERVED = 1e-3
 _SPREADING = 1.05
@@ -27,9 +27,9 @@ class FlowStatistics(nn.Module):
     conserved : Tensor of shape (channels, 1, ...)
         Whether its mean over the grid never changed.
     drift, energy, peak : Tensor of shape (channels, 1, ...)
-        In fluctuations, the most that a running mean of the departure, and of its square, came
-        to, and the most that one frame's square did. They are infinite unless the record is
-        long and stationary.
+        In fluctuations: the usual size of a running mean of the departure, the most that one of
+        its square came to, and the most that one frame's square did. They are infinite unless
+        the record is long and stationary.
     """
 
     mean_flow: Tensor
@@ -73,7 +73,8 @@ class FlowStatistics(nn.Module):
         for departure, power in zip(departures, self.cell_mean(departures.square()), strict=True):
             drift, energy = drift.lerp(departure, 1 / span), energy.lerp(power, 1 / span)
             seen.append(torch.stack([self.cell_mean(drift.square()).sqrt(), energy, power]))
-        return torch.stack(seen).amax(0)
+        drifts, energies, powers = torch.stack(seen, 1)
+        return torch.stack([drifts.mean(0), energies.amax(0), powers.amax(0)])
 
     def measure_wandering(self, runs: Iterable[Tensor], span: float) -> None:
         """Take the last three statistics from runs of frames, in running means of some span."""
