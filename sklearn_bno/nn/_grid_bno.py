@@ -68,7 +68,7 @@ class GridBNO(GridNetwork):
         depth = min(self.tuning.deepest, self.length // 3)
         deep = steps > SHORT_LEADS and depth > 1 and batch.length == self.length
         windows, flow = self.recent(batch, batch.length), self.stack.statistics
-        present = self.present(batch)
+        live = flow.live(self.present(batch))
         errors = windows.new_full((len(batch), 1 + deep, 3), torch.nan)
         for trial, count in enumerate([1, depth][: 1 + deep] if batch.length > 1 else ()):
             earlier, known = batch.before(count), windows[:, :-count]
@@ -83,9 +83,7 @@ class GridBNO(GridNetwork):
                 known = torch.cat([known[:, :1]] * short + [known], 1)
                 tried[2] = self.by_network(known, count, earlier)
             for branch, future in tried.items():
-                miss = (future - windows[:, -count:]) * (
-                    flow.seen if present is None else flow.seen & present
-                )
+                miss = (future - windows[:, -count:]) * live
                 squares = flow.cell_mean((miss / flow.fluctuation).square())
                 errors[:, trial, branch] = squares.flatten(1).mean(1).sqrt().nan_to_num(1e12)
         if deep:

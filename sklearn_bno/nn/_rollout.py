@@ -48,7 +48,7 @@ def roll_out(
     """
     flow, last = stack.statistics, windows[:, -1]
     encodings: Encodings = {}
-    live = flow.seen if present is None else flow.seen & present
+    live = flow.live(present)
     recent = windows[:, -stack.memory :]
     frozen = ~live | ((flow.activity == 0) & (recent == last[:, None]).all(1))
     # Any cell may come to hold what the most active one has, but no more.

@@ -55,6 +55,10 @@ class FlowStatistics(nn.Module):
         for name in ("drift", "energy", "peak"):
             self.register_buffer(name, torch.full_like(self.pace, torch.inf))
 
+    def live(self, present: Tensor | None) -> Tensor:
+        """Return the cells that were seen and are not in the body of the run at hand."""
+        return self.seen if present is None else self.seen & present
+
     def cell_mean(self, fields: Tensor) -> Tensor:
         """Average (..., channels, *grid) fields over the seen cells; the others hold 0."""
         axes = self.seen.ndim - 1

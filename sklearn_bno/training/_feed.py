@@ -78,7 +78,7 @@ class Feed:
         traits = self.module.traits
         if not (traits.inputs or traits.bodies):
             return None
-        numbers, fixed, changing, *flags = self.forcing.steps(ends, first, count)
+        numbers, fixed, changing, changed, replaced, excess = self.forcing.steps(ends, first, count)
         if self._cycles is not None and traits.is_forced:
             # The flow has lost its cycles and the inputs have not, so a model needs the phase.
             times = self.record.times_after(ends, self.stride * (first + 1 + np.arange(count)))
@@ -90,13 +90,10 @@ class Feed:
             fixed = np.concatenate([fixed, np.broadcast_to(body, (len(ends), *body.shape[1:]))], 1)
         order = replace(self._alignment, channels=None)
         changing = order.apply(changing.reshape(len(ends) * count, *changing.shape[2:]))
-        parts = numbers, order.apply(fixed), changing.reshape(len(ends), count, *changing.shape[1:])
-        tensors = [self._send(part) for part in parts]
-        changed, replaced, excess = flags
         return Drive(
-            tensors[0],
-            tensors[1],
-            tensors[2],
+            self._send(numbers),
+            self._send(order.apply(fixed)),
+            self._send(changing.reshape(len(ends), count, *changing.shape[1:])),
             self._send(changed),
             self._send(replaced),
             self._send(excess).float(),
