@@ -68,6 +68,11 @@ CYCLES = [
     Rule("a list of those", lambda v: isinstance(v, list | tuple) and all(map(_PERIOD.accepts, v))),
     Rule("None", lambda v: v is None or v is False),
 ]
+RANDOM_STATE = [
+    integer(0),
+    Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
+    NONE,
+]
 INPUTS = [
     Rule("a name", lambda v: isinstance(v, str)),
     Rule(

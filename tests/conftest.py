@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from scipy.ndimage import gaussian_filter
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
@@ -32,6 +34,13 @@ def rms(values):
 
 def noisy_waves(n_snapshots=50, shape=(6, 8), noise=0.05):
     return make_waves(n_snapshots, shape=shape, noise=noise, random_state=0)
+
+
+def red_noise(n_snapshots, shape=(4, 6), memory=0.8):
+    """Smooth fields of unit variance that keep ``memory`` of themselves in each step."""
+    kicks = np.random.default_rng(0).normal(size=(n_snapshots + 50, *shape))
+    kicks = gaussian_filter(kicks, (0, *[0.7] * len(shape)), mode="wrap")
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], kicks / kicks.std(), axis=0)[50:]
 
 
 def nrmse(future, truth, record):

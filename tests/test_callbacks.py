@@ -47,7 +47,7 @@ def test_a_named_scorer_judges_the_next_frame(architecture, caching):
     scoring = EpochScoring("neg_mean_squared_error", False, name="score", use_caching=caching)
     model = cnn(scoring, architecture=architecture, validation_fraction=0.25).fit(windows)
     history = model.history_
-    expected = np.mean((model.predict(windows) - y)[30:] ** 2) / record[:36].var()
+    expected = np.mean((model.predict(windows) - y)[30:35] ** 2) / record[:36].var()
     assert -history["score"][history["valid_loss"].idxmin()] == pytest.approx(expected, rel=1e-4)
 
 

@@ -16,13 +16,14 @@ def _draw_and_close():
     plt.close("all")
 
 
-def test_forecasts_share_a_scale_and_leave_bodies_blank(airfoil):
+def test_fields_share_one_scale_and_errors_another_and_bodies_are_blank(airfoil):
     truth = airfoil[:5].where(airfoil[:5].std("time") > 0)
     axes = reports.plot_forecasts(truth, {"$_$": 0.5 * truth})
     meshes = [ax.collections[0] for ax in axes.flat]
     assert axes.shape == (3, 3)
-    [(low, high)] = {mesh.get_clim() for mesh in meshes}
-    assert low == -high
+    [(low, high)] = {mesh.get_clim() for at, mesh in enumerate(meshes) if at % 3 < 2}
+    [errors] = {mesh.get_clim() for mesh in meshes[2::3]}
+    assert (low, errors) == (-high, pytest.approx((low / 2, high / 2)))
     np.testing.assert_allclose(meshes[-1].get_array().filled(np.nan), -0.5 * truth[4])
     assert (axes[-1, 0].get_xlabel(), axes[-1, 0].get_ylabel(), axes[0, 0].get_aspect()) == (
         "x",

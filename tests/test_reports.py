@@ -26,13 +26,9 @@ def test_gap_report_measures_the_kept_weights(name):
     [row] = reports.gap_report({name: model}).itertuples()
     assert (row.grid, row.gap) == ("6 x 8", row.validation_loss - row.train_loss)
     squares = (model.predict(X) - y) ** 2 / record[:36].var()
-    if name == "bno":
-        # Its record operator was refitted on the tail too, after being measured there.
-        assert row.validation_loss >= squares[30:].mean()
-    else:
-        assert (row.train_loss, row.validation_loss) == pytest.approx(
-            (squares[:30].mean(), squares[30:].mean())
-        )
+    assert (row.train_loss, row.validation_loss) == pytest.approx(
+        (squares[:30].mean(), squares[35:].mean()), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize(("scoring", "best"), [(None, 1), ("neg_mean_squared_error", 0)])

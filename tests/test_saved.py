@@ -85,7 +85,7 @@ def test_a_pickle_holds_only_public_names_and_plain_values(estimator, airfoil):
 
 
 def test_a_pickle_does_not_grow_with_the_record():
-    models = (DMDForecaster().fit(*make_windows(noisy_waves(n))) for n in (200, 2000))
+    models = (DMDForecaster().fit(*make_windows(noisy_waves(n))) for n in (500, 5000))
     short, long = (len(pickle.dumps(model)) for model in models)
     assert long < 1.01 * short
 
@@ -124,3 +124,23 @@ def test_a_later_format_is_refused():
     state = DMDForecaster().__getstate__() | {"format": FORMAT + 1}
     with pytest.raises(ValueError, match="Upgrade sklearn_bno"):
         DMDForecaster().__setstate__(state)
+
+
+def test_a_model_of_format_1_says_that_members_need_a_new_fit():
+    model = make_pipeline(*joblib.load(SAVED / "format_1" / "four_levels.joblib"))
+    model, record = pickle.loads(pickle.dumps(model)), FLOWS["four_levels"].record()
+    assert np.ptp(forecast_interval(model, record, 2), 0).min() > 0
+    with pytest.raises(ValueError, match="Members need a new fit"):
+        forecast(model, record, 2, n_members=2)
+    with pytest.raises(ValueError, match="need a new fit"):
+        forecast_interval(model, record, 30)
+
+
+@pytest.mark.parametrize("name", FLOWS)
+@pytest.mark.parametrize("number", FORMATS[1:])
+def test_members_are_as_they_were_saved(number, name):
+    model = make_pipeline(*joblib.load(SAVED / f"format_{number}" / f"{name}.joblib"))
+    with np.load(SAVED / f"format_{number}" / "rollouts.npz") as expected:
+        np.testing.assert_allclose(
+            FLOWS[name].members(model), expected[f"{name} members"], atol=2e-3
+        )

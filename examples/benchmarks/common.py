@@ -62,10 +62,10 @@ def split(record):
     return np.split(record, [int(TRAIN_SHARE * len(record))])
 
 
-def held_out_windows(test, stride, count=WINDOWS):
+def held_out_windows(test, stride, count=WINDOWS, leads=LEADS):
     """Return evenly spaced windows and their true futures, as plain arrays."""
-    ends = np.linspace((LENGTH - 1) * stride, len(test) - 1 - LEADS * stride, count).round()
-    frames = test[ends.astype(int)[:, None] + stride * np.arange(1 - LENGTH, LEADS + 1)]
+    ends = np.linspace((LENGTH - 1) * stride, len(test) - 1 - leads * stride, count).round()
+    frames = test[ends.astype(int)[:, None] + stride * np.arange(1 - LENGTH, leads + 1)]
     return np.ascontiguousarray(frames[:, :LENGTH]), frames[:, LENGTH:]
 
 

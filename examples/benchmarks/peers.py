@@ -1,5 +1,6 @@
 """The tools that sklearn_bno is measured against, each with ``fit`` and ``forecast``."""
 
+import contextlib
 import itertools
 import time
 import warnings
@@ -7,8 +8,9 @@ import warnings
 import numpy as np
 import torch
 from common import LENGTH
-from pydmd import DMD
+from pydmd import BOPDMD, DMD
 from pydmd.utils import pseudo_hankel_matrix
+from sklearn.utils.extmath import randomized_svd
 from torch import nn
 
 
@@ -66,6 +68,71 @@ class RecordPyDMD(Persistence):
         powers = self.dmd.eigs[:, None] ** np.arange(1, steps + 1)
         future = (amplitudes.T[:, None] * powers.T) @ self.dmd.modes[-len(self.mean) :].T
         return (future.real + self.mean).reshape(len(windows), steps, *windows.shape[2:])
+
+
+class StochasticLIM(Persistence):
+    """A linear inverse model on POD modes, driven by Gaussian noise like its own residuals.
+
+    What the modes leave out is added as noise too, so that the spread is complete.
+    """
+
+    def __init__(self, rank):
+        self.rank = rank
+
+    def fit(self, train, stride):
+        self.mean = train.mean(0).ravel()
+        frames = train.reshape(len(train), -1) - self.mean
+        self.modes = randomized_svd(frames, self.rank, random_state=0)[2]
+        states = frames @ self.modes.T
+        self.operator = np.linalg.lstsq(states[:-stride], states[stride:])[0]
+        self.covariance = np.cov((states[stride:] - states[:-stride] @ self.operator).T)
+        self.outside = frames - states @ self.modes
+        return self
+
+    def members(self, windows, steps, count, noise=1):
+        chance, shape = np.random.default_rng(0), (count, len(windows), steps)
+        path = noise * chance.multivariate_normal(np.zeros(self.rank), self.covariance, shape)
+        state = (windows[:, -1].reshape(len(windows), -1) - self.mean) @ self.modes.T
+        for step in range(steps):
+            state = path[:, :, step] = path[:, :, step] + state @ self.operator
+        outside = self.outside[chance.integers(len(self.outside), size=shape)]
+        future = path.astype(np.float32) @ self.modes + noise * outside + self.mean
+        return future.reshape(*shape, *windows.shape[2:])
+
+    def forecast(self, windows, steps):
+        return self.members(windows, steps, 1, noise=0)[0]
+
+
+class BaggedBOPDMD(Persistence):
+    """PyDMD's bagged, optimised DMD of the record, with amplitudes from each window's last frame.
+
+    Members draw eigenvalues by the spread of the trials, as ``BOPDMD.forecast`` does.
+    """
+
+    def __init__(self, rank, trials=10):
+        self.rank, self.trials = rank, trials
+
+    def fit(self, train, stride):
+        self.mean = train.mean(0).ravel()
+        frames = (train.reshape(len(train), -1) - self.mean).T.astype(np.float64)
+        constraints = {"stable", "conjugate_pairs"}
+        self.dmd = BOPDMD(self.rank, num_trials=self.trials, eig_constraints=constraints)
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(None):
+            self.dmd.fit(frames, np.arange(len(train)) / stride)
+        return self
+
+    def members(self, windows, steps, count, noise=1):
+        dmd, kicks = self.dmd, np.random.default_rng(0).normal(size=(count, 1, 1, self.rank))
+        rates = dmd.eigs + noise * kicks * dmd.eigenvalues_std
+        rates = np.minimum(rates.real, 0) + 1j * rates.imag
+        last = windows[:, -1].reshape(len(windows), 1, -1) - self.mean
+        paths = (
+            last @ np.linalg.pinv(dmd.modes).T * np.exp(rates * np.arange(1, steps + 1)[:, None])
+        )
+        future = (paths @ dmd.modes.T).real + self.mean
+        return future.reshape(count, len(windows), steps, *windows.shape[2:])
+
+    forecast = StochasticLIM.forecast
 
 
 class Network:

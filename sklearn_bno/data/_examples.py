@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ._record import Record
 
 #: From this many runs on, whole ones are held out.
 MANY_RUNS = 16
+_FEWEST_RESERVED = 4
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,33 @@ class Examples:
         overlap = (self.targets >= limits[:, None]) & np.repeat(sizes > 0, counts)[:, None]
         return replace(self, targets=np.where(overlap, -1, self.targets))[~held], self[held]
 
+    def divided(self, fraction: float) -> "Split":
+        """Hold out a fraction of the rows: the first half as a tail, the rest as a reserve."""
+        head, held = self.split(fraction)
+        ends, held_ends = self.windows[:, -1], held.windows[:, -1]
+        runs = self.record.run_of(ends)
+        whole_runs = np.setdiff1d(runs, self.record.run_of(head.windows[:, -1]))
+        if len(whole_runs):
+            reserved = np.isin(runs, whole_runs[1::2])
+            learned, reserve = self[~reserved], self[reserved]
+        else:
+            learned, reserve = self.split(fraction / 2)
+        tail = learned[np.isin(learned.windows[:, -1], held_ends)]
+        if min(len(tail), len(reserve)) < _FEWEST_RESERVED:
+            return Split(self, head, held, held, self)
+        return Split(self, head, tail, reserve, learned)
+
+    def following(self, rows: "Examples", leads: int) -> np.ndarray:
+        """Return the (rows, leads) frames after some rows, as far as these examples have them."""
+        if not self.continuous:
+            return rows.targets[:, :leads]
+        known, ends = np.zeros(len(self.record) + 1, bool), rows.windows[:, -1:]
+        known[self.frames()] = True
+        frames = np.minimum(ends + self.stride * np.arange(1, leads + 1), len(self.record))
+        segments = np.r_[self.record.segments, -1]
+        there = known[frames] & (segments[frames] == segments[ends])
+        return np.where(np.logical_and.accumulate(there, 1), frames, -1)
+
     def reaching(self, lead: int) -> "Examples":
         """Return the rows that have targets up to a lead."""
         return self[self.targets[:, lead - 1] >= 0]
@@ -90,3 +118,26 @@ class Examples:
     def spaced(self, count: int) -> "Examples":
         """Return at most ``count`` evenly spaced rows."""
         return self[np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(int)]
+
+
+class Split(NamedTuple):
+    """The examples of a fit.
+
+    Attributes
+    ----------
+    whole : Examples
+    head : Examples
+        Those that a first network is trained on.
+    tail : Examples
+        Those that choose its weights and the blend.
+    reserve : Examples
+        Those that choose nothing, and measure the model. Too few to divide are the tail again.
+    learned : Examples
+        The head and the tail.
+    """
+
+    whole: Examples
+    head: Examples
+    tail: Examples
+    reserve: Examples
+    learned: Examples

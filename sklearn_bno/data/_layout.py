@@ -106,6 +106,11 @@ class Layout:
         return grid if at is None else (*grid[:at], self.n_channels, *grid[at:])
 
     @property
+    def channels(self) -> list[Any]:
+        """The channels' names, or else their numbers."""
+        return list(self.channel_names or range(self.n_channels))
+
+    @property
     def dims(self) -> list[str] | None:
         """The names of the grid axes, if they have any."""
         return [axis.dim for axis in self.axes if axis.dim is not None] or None

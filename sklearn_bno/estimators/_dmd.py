@@ -8,11 +8,24 @@ from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rules, integer, number, one_o
 from ..data import Examples, Task, Windows
 from ..nn import GlobalDMD, Traits
 from ..nn.koopman import GrowthBound
-from ..training import BASIS_FRAMES, Choice, Feed, ForecastNet, GlobalFit, assess
+from ..training import (
+    ASSESSED_ROWS,
+    BASIS_FRAMES,
+    Choice,
+    Effort,
+    Feed,
+    ForecastNet,
+    GlobalFit,
+    after_refit,
+    assess,
+    held_out_errors,
+)
 from ._base import BaseForecaster
 from ._fitted import MODULES, Fitted
 
-_TAIL = 0.2
+_HELD_OUT = 0.2
+# A band is calibrated on rows whose last frames hold this many values in all.
+_BAND_VALUES = 2**14
 
 
 class DMDForecaster(BaseForecaster):
@@ -111,7 +124,8 @@ class DMDForecaster(BaseForecaster):
 
     def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
         bound = GrowthBound.of(self.max_growth)
-        head, tail = examples.split(_TAIL)
+        split = examples.divided(_HELD_OUT)
+        head, tail = examples.split(_HELD_OUT)
         settings: dict[str, Any] = {"traits": self._survey(examples, examples)}
         settings |= {"anchor": self.anchor, "bound": bound and tuple(bound)}
         forced, scope = Traits(**settings["traits"]).is_forced, self.scope
@@ -126,8 +140,12 @@ class DMDForecaster(BaseForecaster):
         net = ForecastNet.around(MODULES[scope], settings, self._device())
         module = net.module_
         feed = Feed(examples.record, module, net.device, examples.stride)
+        band_rows = int(np.clip(_BAND_VALUES // examples.record.live.size, 4, ASSESSED_ROWS))
+        effort = Effort(ASSESSED_ROWS, band_rows)
         if not isinstance(module, GlobalDMD):
-            return Fitted(task, net, *assess(feed, head, tail))
+            return Fitted(
+                task, net, *assess(feed, split, held_out_errors(feed, split, effort.rows), effort)
+            )
 
         feed.keep(examples)
         choice = Choice(int(self.rank), int(self.delays), ridge=0.0)
@@ -144,6 +162,7 @@ class DMDForecaster(BaseForecaster):
                 ridge=on_head.choose(tail, [choice.rank], [choice.delays]).ridge
             )
         on_head.finish(choice)
-        assessment = assess(feed, head, tail)
+        errors = held_out_errors(feed, split, effort.rows)
+        assessment = assess(feed, split, errors, effort)
         basis_of(examples).finish(choice)
-        return Fitted(task, net, *assessment)
+        return Fitted(task, net, *assessment.with_errors(after_refit(feed, split, errors)))

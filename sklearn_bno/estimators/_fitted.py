@@ -20,7 +20,8 @@ from ..nn import (
     set_tensors,
     tensors_of,
 )
-from ..training import Bands, Feed, ForecastNet
+from ..training import Feed, ForecastNet, Uncertainty
+from ._fixed_bands import FixedBands
 
 #: The modules, by the name that they are saved under.
 MODULES: dict[str, type[Forecaster]] = {
@@ -42,7 +43,10 @@ class Fitted:
     net : ForecastNet
     losses : dict of float
         Those of ``gap_report``.
-    bands : Bands or None
+    uncertainty : Uncertainty or None
+        None if no rows were held out.
+    bands : FixedBands or None
+        What a model of format 1 has in place of that.
     seen : Seen or None
         What it learned from, while it is in the process that fitted it.
     """
@@ -50,7 +54,8 @@ class Fitted:
     task: Task
     net: ForecastNet
     losses: dict[str, float]
-    bands: Bands | None
+    uncertainty: Uncertainty | None = None
+    bands: FixedBands | None = None
     seen: Seen | None = None
 
     @classmethod
@@ -59,11 +64,17 @@ class Fitted:
         net = ForecastNet.around(MODULES[state["module"]], state["settings"], device)
         set_tensors(net.module_, {name: torch.tensor(v) for name, v in state["arrays"].items()})
         net.set_epoch_rows(state["history"])
-        bands = state["bands"] and Bands(**state["bands"])
-        return cls(Task.from_plain(state["task"]), net, state["losses"], bands)
+        return cls(
+            Task.from_plain(state["task"]),
+            net,
+            state["losses"],
+            Uncertainty(**state["uncertainty"]) if "uncertainty" in state else None,
+            FixedBands(**state["bands"]) if state.get("bands") else None,
+        )
 
     def plain(self) -> dict[str, Any]:
         """Return everything, as built-in values and NumPy arrays."""
+        measured = {"uncertainty": self.uncertainty, "bands": self.bands}
         return {
             "task": self.task.plain(),
             "module": next(name for name, kind in MODULES.items() if type(self.module) is kind),
@@ -71,8 +82,7 @@ class Fitted:
             "arrays": {name: v.cpu().numpy() for name, v in tensors_of(self.module).items()},
             "history": self.net.epoch_rows(),
             "losses": self.losses,
-            "bands": self.bands and vars(self.bands),
-        }
+        } | {name: vars(part) for name, part in measured.items() if part is not None}
 
     @property
     def module(self) -> Forecaster:
@@ -121,6 +131,11 @@ class Fitted:
 
     def forecast(self, windows: Windows, steps: int) -> np.ndarray:
         """Return (rows, steps, channels, *grid) forecasts, with NaN in dead cells."""
+        feed = self.planned(windows, steps)
+        return gather(windows, steps, feed.forecasts(windows.frames(), steps))
+
+    def planned(self, windows: Windows, steps: int) -> Feed:
+        """Return the frames of windows whose inputs are known for some steps."""
         feed = self.feed(windows)
         for name, known in feed.forcing.known_steps(windows.ends).items():
             if known.min() < steps:
@@ -129,21 +144,16 @@ class Fitted:
                     f"{known.min()} of {steps}. Pass inputs={{{name!r}: ...}} to forecast, with a "
                     "value for each snapshot after the last of X, or a number to hold it at."
                 )
-        return gather(windows, steps, feed.forecasts(windows.frames(), steps))
-
-    def as_given(self, values: np.ndarray, windows: Windows) -> np.ndarray:
-        """Return a trait as (channels, *grid) values, in the order of some windows."""
-        alignment, layout = self.task.align(Task.of(windows)), windows.record.layout
-        shape = (layout.n_channels, *alignment.grid_of(layout))
-        return alignment.undo(np.broadcast_to(values, (1, *shape)))[0]
+        return feed
 
     def score(
         self, windows: Windows, examples: Examples, sample_weight: np.ndarray | None
     ) -> float:
         """Return R² over the examples that were read from some windows."""
         record, targets = examples.record, examples.targets[:, : examples.horizon]
-        forecasts = self.feed(windows, examples).forecasts(examples.windows, examples.horizon)
-        scale, sizes = self.as_given(self.module.scale, windows), record.layout.weights()
+        feed = self.feed(windows, examples)
+        forecasts = feed.forecasts(examples.windows, examples.horizon)
+        scale, sizes = feed.in_record_order(self.module.scale), record.layout.weights()
         weights = (scale.min() / scale) ** 2 * (1 if sizes is None else sizes)
         if windows.origin is not None and examples.continuous:
             nodes, back = Record(windows.origin.runs), windows.origin.back
@@ -168,19 +178,24 @@ class Fitted:
 
 
 def gather(
-    windows: Windows, steps: int, parts: Iterable[tuple[np.ndarray, np.ndarray]]
+    windows: Windows,
+    steps: int,
+    parts: Iterable[tuple[Any, np.ndarray]],
+    members: int | None = None,
 ) -> np.ndarray:
-    """Join the forecasts of some rows each into one array, with NaN in dead cells."""
-    record = windows.record
+    """Join forecasts, each at its index, into (rows, [members,] steps, ...), NaN in dead cells."""
+    record, leading = windows.record, (len(windows), members) if members else (len(windows),)
     # Beside the result, a rollout holds a few copies of one row's frames and weights.
     require_memory(
-        steps * ((len(windows) + 3) * record.frame_bytes + 32 * windows.length),
-        f"A forecast of {steps:,} steps from {len(windows):,} window(s)",
-        "Ask for fewer steps or fewer rows at a time.",
+        steps * (members or 1) * ((len(windows) + 3) * record.frame_bytes + 32 * windows.length),
+        f"A forecast of {steps:,} steps from {len(windows):,} window(s)"
+        + (f" with {members:,} members" if members else ""),
+        "Ask for fewer steps, members or rows at a time.",
     )
-    future = np.empty((len(windows), steps, *record.layout.shape), record.dtype)
-    for rows, part in parts:
-        future[rows] = part
+    future = np.empty((*leading, steps, *record.layout.shape), record.dtype)
+    for index, part in parts:
+        future[index] = part
     if record.has_mask:
-        np.copyto(future, math.nan, where=~record.live_in(windows.ends)[:, None])
+        dead = np.expand_dims(~record.live_in(windows.ends), tuple(range(1, 1 + len(leading))))
+        np.copyto(future, math.nan, where=dead)
     return future

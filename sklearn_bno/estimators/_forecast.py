@@ -5,13 +5,22 @@ from typing import Any
 import numpy as np
 
 from .._params import check_params, integer, number
-from ..data import Windows
+from ..data import Windows, stack_members
 from ..training import MAX_COVERAGE
-from ._interval import TRIAL_FRAMES, band
+from ._interval import band
+from ._members import TRIAL_FRAMES, Ensemble
 from ._request import Request, map_requests
 
 
-def forecast(model: Any, X: Any, n_steps: int, *, inputs: Any = None) -> Any:
+def forecast(
+    model: Any,
+    X: Any,
+    n_steps: int,
+    *,
+    inputs: Any = None,
+    n_members: int | None = None,
+    random_state: Any = None,
+) -> Any:
     """Roll a fitted model out for any number of steps.
 
     Parameters
@@ -28,12 +37,18 @@ def forecast(model: Any, X: Any, n_steps: int, *, inputs: Any = None) -> Any:
         What the model's inputs will be. A number replaces a parameter, or holds a series
         constant. A series or a changing field has a value for each snapshot after the last of
         ``X``, or is labelled by time and covers them. For several runs, it may be a list.
+    n_members : int, default=None
+        The number of equally likely futures to return, along a new first axis named ``member``.
+        None gives the best single estimate.
+    random_state : int, RandomState or None, default=None
+        Seeds the members.
 
     Returns
     -------
     ndarray, labelled array or list
         (n_steps, *frame) for snapshots, (rows, n_steps, *frame) for windows, and a list
         for a list of runs. Labels are kept and times continued. Bodies and land are NaN.
+        The members of a table are the first level of its index.
 
     Examples
     --------
@@ -45,32 +60,44 @@ def forecast(model: Any, X: Any, n_steps: int, *, inputs: Any = None) -> Any:
     >>> model = make_pipeline(WindowTransformer(12), DMDForecaster()).fit(waves[:40])
     >>> np.allclose(forecast(model, waves[:40], n_steps=10), waves[40:])
     True
+    >>> forecast(model, waves[:40], n_steps=10, n_members=5, random_state=0).shape
+    (5, 10, 8, 16)
     """
     check_params("forecast", {"n_steps": [integer()]}, n_steps=n_steps)
+    ensemble, steps = Ensemble.asked("forecast", X, n_members, random_state), int(n_steps)
 
-    def roll(request: Request, rows: Windows) -> Any:
-        return request.finish(rows, request.fitted.forecast(rows, int(n_steps)))
+    def single(request: Request, rows: Windows) -> Any:
+        return request.finish(rows, request.fitted.forecast(rows, steps))
 
-    return map_requests(model, X, int(n_steps), inputs, roll)
+    if ensemble is None:
+        return map_requests(model, X, steps, inputs, single)
+
+    def members(request: Request, rows: Windows) -> tuple[Any, ...]:
+        request.fitted.planned(rows, steps)
+        futures = ensemble.of_next_run().futures(request.fitted, rows, steps, np.arange(len(rows)))
+        return tuple(request.finish(rows, future) for future in futures.swapaxes(0, 1))
+
+    return stack_members(map_requests(model, X, steps, inputs, members, TRIAL_FRAMES))
 
 
 def forecast_interval(
     model: Any, X: Any, n_steps: int, *, coverage: float = 0.9, inputs: Any = None
 ) -> tuple[Any, Any]:
-    """Return a band around the forecast, for each cell and lead.
+    """Return a band that holds the truth with a given chance, for each cell and lead.
 
-    The band is calibrated in ``fit``, on rollouts from the held-out tail of the record:
-    it is each cell's RMS error there, times the quantile of the errors so scaled. It
-    widens where the model forecasts the last frames of ``X`` worse than it did the tail.
+    The band is the members' mean, plus and minus a multiple of their spread. ``fit`` sets that
+    multiple on the end of the record, which the model has not learned from. The band widens where
+    members disagree, and where the model forecasts the last frames of ``X`` unusually badly. It
+    always holds the single forecast, and is the same in every call.
 
     Parameters
     ----------
     model : estimator, Pipeline or search
         As in :func:`forecast`. Steps that are inverted must act on each cell alone.
     X : snapshots, list of snapshots, Windows or array of shape (rows, length, *frame)
-        What to continue, on the fitted grid.
+        What to continue.
     n_steps : int
-        The number of frames: at most 9, or the fitted horizon if that is longer.
+        The number of frames.
     coverage : float, default=0.9
         The share of true values that the band should hold, up to 0.999.
     inputs : mapping, Dataset or DataFrame, default=None

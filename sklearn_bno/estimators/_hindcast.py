@@ -10,8 +10,9 @@ import xarray as xr
 
 from .._memory import require_memory
 from .._params import check_params, integer
-from ..data import Windows, map_runs
+from ..data import Windows, map_runs, stack_members
 from ._fitted import gather
+from ._members import Ensemble
 from ._request import Request
 from ._steps import unpack
 
@@ -69,7 +70,16 @@ def _label(request: Request, rows: Windows, result: Any) -> Any:
     return result
 
 
-def hindcast(model: Any, X: Any, n_steps: int, *, start: Any = None, step: int = 1) -> Any:
+def hindcast(
+    model: Any,
+    X: Any,
+    n_steps: int,
+    *,
+    start: Any = None,
+    step: int = 1,
+    n_members: int | None = None,
+    random_state: Any = None,
+) -> Any:
     """Forecast from many snapshots of a record, each time from nothing later but the inputs.
 
     Parameters
@@ -85,6 +95,11 @@ def hindcast(model: Any, X: Any, n_steps: int, *, start: Any = None, step: int =
         first whole window.
     step : int, default=1
         Snapshots from one start to the next.
+    n_members : int, default=None
+        The number of equally likely futures to return, along a new first axis named ``member``.
+        None gives the best single estimate.
+    random_state : int, RandomState or None, default=None
+        Seeds the members.
 
     Returns
     -------
@@ -106,7 +121,8 @@ def hindcast(model: Any, X: Any, n_steps: int, *, start: Any = None, step: int =
     check_params(
         "hindcast", {"n_steps": [integer()], "step": [integer()]}, n_steps=n_steps, step=step
     )
-    steps = int(n_steps)
+    ensemble, steps = Ensemble.asked("hindcast", X, n_members, random_state), int(n_steps)
+    count = ensemble.count if ensemble else 1
 
     def from_each_start(run: Any) -> Any:
         request = Request(model, run, None)
@@ -117,20 +133,27 @@ def hindcast(model: Any, X: Any, n_steps: int, *, start: Any = None, step: int =
             request.windows, ends=np.arange(_first_start(request, start), len(record), step)
         )
         require_memory(
-            2 * len(rows) * steps * record.frame_bytes,
+            2 * len(rows) * count * steps * record.frame_bytes,
             f"A hindcast of {steps:,} steps from {len(rows):,} starts",
-            "Ask for fewer steps, a later start or a larger step.",
+            "Ask for fewer steps or members, a later start or a larger step.",
         )
         rows = request.mended(rows)
         lengths = rows.intact_lengths()
-        future = np.full((len(rows), steps, *record.layout.shape), np.nan, record.dtype)
+        futures = np.full((len(rows), count, steps, *record.layout.shape), np.nan, record.dtype)
+        drawn = ensemble and ensemble.of_next_run()
         for length in np.unique(lengths[lengths >= fitted.fewest_frames]):
             some = replace(rows, length=int(length))[lengths == length]
-            future[lengths == length] = gather(
-                some, steps, fitted.feed(some).forecasts(some.frames(), steps)
-            )
+            if drawn is None:
+                parts = fitted.feed(some).forecasts(some.frames(), steps)
+                futures[lengths == length, 0] = gather(some, steps, parts)
+            else:
+                futures[lengths == length] = drawn.futures(fitted, some, steps, some.ends)
+        members = futures.swapaxes(0, 1)
         for known in fitted.feed(rows).forcing.known_steps(rows.ends).values():
-            future[np.arange(steps) >= known[:, None]] = np.nan
-        return _label(request, rows, request.finish(rows, future, by_row=True))
+            members[:, np.arange(steps) >= known[:, None]] = np.nan
+        return tuple(
+            _label(request, rows, request.finish(rows, one, by_row=True)) for one in members
+        )
 
-    return map_runs(X, from_each_start, unpack(model)[1].fitted_.input_names)
+    members = map_runs(X, from_each_start, unpack(model)[1].fitted_.input_names)
+    return members[0] if ensemble is None else stack_members(members)

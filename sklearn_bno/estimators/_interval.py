@@ -1,82 +1,55 @@
-"""The ends of a forecast band, which widen where the model does badly on the window at hand."""
-
-from dataclasses import replace
+"""The ends of a forecast band."""
 
 import numpy as np
 
 from ..data import Task, Windows
+from ..training import at_coverage
 from ._fitted import Fitted
+from ._members import error_sizes, uncertainty_of
 
-#: The frames at the end of a window on which the model is tried.
-TRIAL_FRAMES = 3
-# Errors up to this many times the tail's are ordinary, and more so among few values.
-_ORDINARY = 1.25
-# Unusual errors lie in other cells than the usual ones, so the band grows somewhat faster.
-_MARGIN = 1.5
 # What an input adds to the band, in its widths, by lying one trained range beyond that range.
 _PER_RANGE = 6.0
 
 
-def _widening(fitted: Fitted, windows: Windows, usual: np.ndarray) -> np.ndarray:
-    """Return each row's factor, from the error of a forecast that starts a few frames earlier."""
-    depth, factors = min(TRIAL_FRAMES, len(usual)), np.ones(len(windows))
-    earlier = replace(windows, plan=None, ends=windows.ends - depth * (windows.stride or 1))
-    reach = replace(windows, length=windows.length + depth).intact_lengths() - depth
-    if windows.stride is None:
-        reach[:] = windows.length - depth
-    for length in np.unique(reach[reach >= fitted.fewest_frames]):
-        rows = replace(earlier, length=int(length))[reach == length]
-        truth = windows.record.read(
-            replace(windows[reach == length], length=depth).frames().ravel()
+def _from_members(
+    fitted: Fitted, windows: Windows, future: np.ndarray, coverage: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the band's middle less the single forecast, and its half-width, in z-scores."""
+    uncertainty, feed, steps = uncertainty_of(fitted), fitted.feed(windows), future.shape[1]
+    if uncertainty.quantiles is None:
+        raise ValueError(
+            "This model's max_time left no time to calibrate a band. Fit it again with more."
         )
-        future = fitted.forecast(rows, depth)
-        misses = (future - truth.reshape(future.shape)) / fitted.as_given(
-            fitted.module.scale, windows
-        )
-        known = ~np.isnan(misses)
-        found, expected = (
-            np.where(known, v**2, 0).reshape(len(rows), -1).sum(1) for v in (misses, usual[:depth])
-        )
-        ratios = np.sqrt(found / np.maximum(expected, 1e-30))
-        ordinary = _ORDINARY + 2 / np.sqrt(max(1, known[0].sum()))
-        factors[reach == length] = np.clip(
-            (ratios / ordinary) ** 2, 1, np.maximum(1, _MARGIN * ratios)
-        )
-    return factors
+    # Every row meets the same errors, so that a band depends on its window alone.
+    seeds = np.zeros((len(windows), 1), int)
+    chance = uncertainty.chance(steps, error_sizes(fitted, windows), seeds)
+    middle, spread = uncertainty.moments(feed, windows.frames(), future, chance)
+    factors = at_coverage(uncertainty.quantiles, coverage)
+    factors = factors[np.arange(steps).clip(max=len(factors) - 1)]
+    return middle, spread * feed.in_record_order(factors[(..., *[None] * (future.ndim - 3))])
 
 
 def band(
     fitted: Fitted, windows: Windows, steps: int, coverage: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (rows, steps, channels, *grid) low and high ends."""
-    alignment, bands, traits = (
-        fitted.task.align(Task.of(windows)),
-        fitted.bands,
-        fitted.module.traits,
-    )
-    leads = 0 if bands is None else len(bands.rms)
-    if bands is None or steps > leads:
-        raise ValueError(
-            f"Bands are calibrated for {leads} leads, and n_steps={steps}. Ask for fewer, or fit "
-            "again with that horizon, on a record whose validation tail is longer than it."
-        )
-    if (grid := alignment.grid_of(windows.record.layout)) != fitted.task.layout.grid:
-        raise ValueError(
-            f"Bands are calibrated on the grid {fitted.task.layout.grid}, and X has {grid}. Fit "
-            "on that grid; train_pool keeps the training as cheap."
-        )
-    future = fitted.forecast(windows, steps)
-    factors = _widening(fitted, windows, alignment.undo(bands.rms))[:, None]
+    feed, traits = fitted.planned(windows, steps), fitted.module.traits
+    future, scale = fitted.forecast(windows, steps), feed.in_record_order(traits.scale)
+    if fitted.bands is None:
+        middle, width = _from_members(fitted, windows, future, coverage)
+    else:
+        grid = fitted.task.align(Task.of(windows)).grid_of(windows.record.layout)
+        width = feed.in_record_order(fitted.bands.half_width(steps, coverage, grid))
+        middle, width = np.zeros(()), np.multiply.outer(error_sizes(fitted, windows), width)
     if fitted.inputs:
-        excess = fitted.feed(windows).forcing.steps(windows.ends, 0, steps).excess
-        factors = factors * (1 + _PER_RANGE * excess)
-    width = alignment.undo(bands.half_width(steps, coverage) * traits.scale)
-    width = width * factors[(..., *[None] * (width.ndim - 1))]
-    low, high = future - width, future + width
+        excess = feed.forcing.steps(windows.ends, 0, steps).excess
+        width = width * (1 + _PER_RANGE * excess)[(..., *[None] * (future.ndim - 2))]
+    low = future + scale * np.minimum(middle - width, 0)
+    high = future + scale * np.maximum(middle + width, 0)
     if traits.limits is not None:
-        floor, ceiling = (fitted.as_given(limit, windows) for limit in traits.limits)
+        floor, ceiling = feed.in_record_order(traits.limits)
         # A forecast passes a limit only where its window has shown that it is none.
-        slack = 1e-6 * fitted.as_given(traits.scale, windows)
+        slack = 1e-6 * scale
         low = np.where(future < floor - slack, low, low.clip(np.minimum(floor, future)))
         high = np.where(
             future > ceiling + slack, high, high.clip(None, np.maximum(ceiling, future))

@@ -7,13 +7,24 @@ import os
 from typing import Any, ClassVar, TypeVar
 
 import joblib
-import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._params import AUTO, BOOLEAN, CYCLES, NONE, Rule, Rules, integer, number, one_of, sequence_of
+from .._params import (
+    AUTO,
+    BOOLEAN,
+    CYCLES,
+    NONE,
+    RANDOM_STATE,
+    Rule,
+    Rules,
+    integer,
+    number,
+    one_of,
+    sequence_of,
+)
 from ..data import Examples, Task
 from ..nn import CorrectorFactory, Traits, set_tensors, tensors_of
 from ..training import (
@@ -152,11 +163,7 @@ class NeuralForecaster(BaseForecaster):
             NONE,
         ],
         "device": [AUTO, Rule("a torch device such as 'cpu' or 'cuda'", _is_device)],
-        "random_state": [
-            integer(0),
-            Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
-            NONE,
-        ],
+        "random_state": RANDOM_STATE,
         "verbose": [AUTO, integer(0), BOOLEAN],
     }
 
@@ -292,9 +299,7 @@ class NeuralForecaster(BaseForecaster):
         )
         net.set_epoch_rows(state["history"])
         # What was measured on this model says nothing of the other.
-        other.fitted_ = Fitted(
-            self.fitted_.task, net, dict.fromkeys(state["losses"], math.nan), None
-        )
+        other.fitted_ = Fitted(self.fitted_.task, net, dict.fromkeys(state["losses"], math.nan))
         return other
 
     def __getstate__(self) -> dict[str, Any]:

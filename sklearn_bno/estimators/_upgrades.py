@@ -45,6 +45,8 @@ def _grid_of_1(settings: State, arrays: State) -> None:
         "detail_ridge": 0.5,
         # These act only on statistics and alarms that are finite.
         "span": 100.0,
+        "usual_scatter": 0.3,
+        "most_gain": 1.2,
         "deepest": 6,
         "full_doubt": 1.5,
         "sharpness": 6.0,

@@ -40,6 +40,10 @@ class Drive:
         """Return where some steps after the window stand."""
         return slice(self.start, self.start + steps)
 
+    def later(self, steps: int) -> "Drive":
+        """Return the inputs of windows that end some steps later."""
+        return replace(self, start=self.start + steps)
+
     def fields(self, step: int, grid: Sequence[int]) -> Tensor:
         """Return the (rows, fields, *grid) fields of a step after the window."""
         fields = torch.cat([self.fixed, self.changing[:, self.start + step]], 1)
@@ -99,7 +103,7 @@ class Batch:
 
     def before(self, count: int) -> "Batch":
         """Return the rows without their last ``count`` frames."""
-        drive = self.drive and replace(self.drive, start=self.drive.start - count)
+        drive = self.drive and self.drive.later(-count)
         if self.index is None:
             return replace(self, frames=self.frames[:, :-count], drive=drive)
         return replace(self, index=self.index[:, :-count], drive=drive)

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._batch import Batch
+from ._draws import Draws
 from ._forecaster import Forecaster
 from .koopman import GlobalKoopman, Koopman, combine
 
@@ -68,6 +70,25 @@ class GlobalDMD(Forecaster):
             windows, steps, batch.live, self.traits.room(batch, steps, windows), batch.drive
         )
         return self.to_units(future).to(batch.frames.dtype)
+
+    def scatter(self, batch: Batch, draws: Draws) -> Tensor:
+        """Step from each member's own last frames, as a stochastic linear inverse model does."""
+        koopman = self.record_koopman
+        if not koopman.affine:
+            return super().scatter(batch, draws)
+        owners = draws.owners()
+        windows = self.prepare(batch.windows(koopman.delays), batch.live)[owners]
+        room = self.traits.room(batch, draws.steps, windows)[owners]
+        futures = batch.frames.new_empty(len(owners), draws.steps, *batch.shape)
+        drive = batch.drive and batch.drive[owners]
+        for step in range(draws.steps):
+            frame = koopman(
+                windows, 1, batch.live, room[:, step, None], drive and drive.later(step)
+            )
+            frame += draws.error(step)[:, None]
+            windows = torch.cat([windows[:, 1:], frame], 1)
+            futures[:, step] = self.to_units(frame)[:, 0]
+        return futures.unflatten(0, (len(batch), -1))
 
     def fewest_frames(self, length: int) -> int:
         """Return the frames in a state."""

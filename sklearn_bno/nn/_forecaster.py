@@ -8,8 +8,18 @@ import torch
 from torch import Tensor, nn
 
 from ._batch import Batch
+from ._draws import Draws
+from ._resample import resample
 from ._traits import Traits, like
 from .koopman import algebra_device
+
+
+def _cell_mean(frames: Tensor, live: Tensor | None) -> Tensor:
+    """Average (rows, time, channels, *grid) frames, which are 0 in dead cells, over the others."""
+    totals = frames.reshape(*frames.shape[:3], -1).mean(3)
+    if live is not None:
+        totals = totals / live.reshape(len(live), -1).to(frames).mean(1).clamp(min=1e-9)
+    return totals[(..., *[None] * (frames.ndim - 3))]
 
 
 class Forecaster(nn.Module):
@@ -27,6 +37,8 @@ class Forecaster(nn.Module):
     any_grid = True
     #: Whether it learns from its rows, beyond their traits.
     learns = True
+    #: Whether its members lie around the single forecast at every lead.
+    centred = True
 
     def __init__(self, traits: dict[str, Any]) -> None:
         super().__init__()
@@ -48,6 +60,41 @@ class Forecaster(nn.Module):
         anomalies, ahead = self.traits.anomalies(batch, steps)
         future = (advance or self.advance)(anomalies, steps)
         return self.traits.constrain(future if ahead is None else future + ahead, batch)
+
+    def members(self, batch: Batch, draws: Draws) -> Tensor:
+        """Return (rows, members, steps, channels, *grid) futures that are equally likely."""
+        anomalies, ahead = self.traits.anomalies(batch, draws.steps)
+        futures = self.scatter(anomalies, draws)
+        futures = futures if ahead is None else futures + ahead[:, None]
+        return self.traits.constrain_members(futures, batch, draws)
+
+    def scatter(self, batch: Batch, draws: Draws) -> Tensor:
+        """Return the members of windows that hold no cycles and no trend.
+
+        A module that can go on from a disturbed frame does that instead.
+        """
+        return self.dressed(self.advance(batch, draws.steps), batch, draws)
+
+    def next_unrest(self, batch: Batch) -> Tensor | None:
+        """Return the unrest of the step after each window, if its members' errors follow that."""
+        return None
+
+    def dressed(self, future: Tensor, batch: Batch, draws: Draws) -> Tensor:
+        """Return members around a forecast: it gives way to the window's frames as it fails."""
+        windows = self.standardise(batch.windows(), batch.live)
+        mean, grid = windows.mean(1, keepdim=True), windows.shape[3:]
+        departures, own = windows - mean, self.standardise(future, batch.live) - mean
+        energy, own_energy = (_cell_mean(part.square(), batch.live) for part in (departures, own))
+        energy = energy.mean(1, keepdim=True)
+        growth = (draws.growth * draws.sizes[:, None, None] ** 2).to(own).view_as(own_energy)
+        kept = (1 - (growth + own_energy - energy).clamp(0 * growth, growth) / own_energy).clamp(
+            0, 1
+        )
+        members = draws.mixed(departures) * (growth / energy).nan_to_num(0, 0).sqrt()[:, None]
+        members += (mean + own * kept.nan_to_num(1).sqrt())[:, None]
+        for step in range(draws.steps):
+            members[:, :, step] += resample(draws.error(step), grid).unflatten(0, (len(own), -1))
+        return self.to_units(members)
 
     def prepare(self, frames: Tensor, live: Tensor | None) -> Tensor:
         """Return (rows, time, channels, *grid) frames as the learned parts take them."""

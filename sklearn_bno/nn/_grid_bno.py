@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._batch import Batch
+from ._batch import Batch, Drive
+from ._draws import Draws
 from ._fusion import SHORT_LEADS, Fusion
 from ._grid_network import GridNetwork, per_frame
 from .koopman import GlobalKoopman, Koopman, combine, narrow, precise
@@ -47,13 +48,17 @@ class GridBNO(GridNetwork):
 
     def by_record(self, windows: Tensor, steps: int, batch: Batch) -> Tensor:
         """Continue prepared windows with the record's operator."""
-        seen, size = self.stack.statistics.seen, self.stack.statistics.fluctuation
-        states, room = (
-            windows[:, -self.record_koopman.delays :],
-            self.traits.room(batch, steps, windows),
-        )
         present = None if self.traits.bodies else self.present(batch)
-        future = self.record_koopman(states * seen / size, steps, present, room, batch.drive) * size
+        return self._by_record(
+            windows, present, self.traits.room(batch, steps, windows), batch.drive
+        )
+
+    def _by_record(
+        self, windows: Tensor, present: Tensor | None, room: Tensor, drive: Drive | None
+    ) -> Tensor:
+        seen, size = self.stack.statistics.seen, self.stack.statistics.fluctuation
+        states = windows[:, -self.record_koopman.delays :] * seen / size
+        future = self.record_koopman(states, room.shape[1], present, room, drive) * size
         return torch.where(seen, future, windows[:, -1:])
 
     def branches(self, batch: Batch, steps: int) -> tuple[Tensor, Tensor]:
@@ -134,3 +139,42 @@ class GridBNO(GridNetwork):
         if batch.drive is not None:
             trust = trust * ~batch.drive.changed[:, batch.drive.ahead(steps)].to(trust.device)
         return self.on_given_grid(batch, base, change, trust)
+
+    def scatter(self, batch: Batch, draws: Draws) -> Tensor:
+        """Step with the two learned branches, but for windows that their own DMD explains."""
+        weights = self.weights(batch, self.window_dmd(batch, 1)[1], draws.steps)
+        weights = narrow(weights, draws.sizes)
+        # The share of the first lead is that of a step. Later leads can only discredit it.
+        shares = (weights[..., 1] / weights[..., 1:].sum(2)).nan_to_num(0).cummin(1).values
+        if self.fusion.handover[0].isinf():
+            shares[:, SHORT_LEADS + 1 :] = shares[:, SHORT_LEADS : SHORT_LEADS + 1]
+        explained = weights[:, : self.fusion.shares.numel(), 0].mean(1) > 0.5
+        if batch.drive is not None:
+            shares = shares * ~batch.drive.replaced[:, batch.drive.ahead(draws.steps)]
+            explained &= ~batch.drive.changed[:, -1]
+        members = batch.frames.new_empty(*draws.places.shape[:3], *batch.shape)
+        if explained.any():
+            members[explained] = super(GridNetwork, self).scatter(
+                batch[explained], draws[explained]
+            )
+        if not explained.all():
+            rest = ~explained
+            members[rest] = self._blended(batch[rest], draws[rest], shares[rest])
+        return members
+
+    def _blended(self, batch: Batch, draws: Draws, shares: Tensor) -> Tensor:
+        """Return members whose steps give (rows, steps) shares to the record's operator."""
+        owners = draws.owners()
+        present = None if self.traits.bodies else self.present(batch)
+        room, shares = self.traits.room(batch, draws.steps, shares)[owners], shares[owners]
+        drive, used = batch.drive and batch.drive[owners], (shares.amax(0) > _NEGLIGIBLE).tolist()
+
+        def mend(step: int, windows: Tensor, frame: Tensor) -> Tensor:
+            if not used[step]:
+                return frame
+            linear = self._by_record(
+                windows, present, room[:, step, None], drive and drive.later(step)
+            )
+            return frame.lerp(linear[:, 0], per_frame(shares[:, step, None], windows)[:, 0])
+
+        return self.stirred(batch, draws, max(self.reads, self.record_koopman.delays), mend)

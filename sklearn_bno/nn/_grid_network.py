@@ -1,6 +1,7 @@
 """The default architecture's corrector, on any grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,12 +10,14 @@ from torch import Tensor
 from .._grids import fill_from_neighbours
 from ._batch import Batch
 from ._detail import detail_by_analogy
+from ._draws import Draws
 from ._forecaster import Network
 from ._resample import pool_onto, resample
-from ._rollout import roll_out
+from ._rollout import Stir, roll_out
 from ._stack import GridStack
 from ._traits import like
 from ._tuning import Tuning
+from ._unrest import ErrorScale, unrest
 from .koopman import narrow
 
 
@@ -26,6 +29,7 @@ class GridNetwork(Network):
     """
 
     stack: GridStack
+    centred = False
 
     def __init__(
         self,
@@ -80,9 +84,12 @@ class GridNetwork(Network):
             return self.prepare(batch.windows(count), batch.live)
         return self.prepare(batch.frames[None], batch.live)[0][batch.index[:, -count:]]
 
-    def by_network(self, windows: Tensor, steps: int, batch: Batch) -> Tensor:
+    def by_network(
+        self, windows: Tensor, steps: int, batch: Batch, stir: Stir | None = None
+    ) -> Tensor:
         """Continue prepared windows with the corrector."""
-        windows, flow = windows[:, -self.reads :], self.stack.statistics
+        flow = self.stack.statistics
+        windows = windows[:, -self.reads :] if stir is None else windows
         present, room = self.present(batch), self.traits.room(batch, steps, windows)
         if present is not None and not self.traits.bodies:
             # A hole would be taken for a feature of the flow.
@@ -95,7 +102,7 @@ class GridNetwork(Network):
             )
             windows = departures.nan_to_num(0).to(windows.device) + flow.mean_flow
         return roll_out(
-            self.stack, windows, room, batch.drive, present if self.traits.bodies else None
+            self.stack, windows, room, batch.drive, present if self.traits.bodies else None, stir
         )
 
     def advance(self, batch: Batch, steps: int) -> Tensor:
@@ -103,6 +110,63 @@ class GridNetwork(Network):
         future = self.by_network(self.recent(batch, self.reads), steps, batch)
         base = batch.windows(1)
         return self.on_given_grid(batch, base, future - self.prepare(base, batch.live), None)
+
+    def scatter(self, batch: Batch, draws: Draws) -> Tensor:
+        """Add a held-out error to each step of each member."""
+        return self.stirred(batch, draws, self.reads, lambda step, windows, frame: frame)
+
+    def stirred(self, batch: Batch, draws: Draws, count: int, mend: Stir) -> Tensor:
+        """Roll members out from ``count`` frames; ``mend`` may change the corrector's step."""
+        owners = draws.owners()
+
+        def stir(step: int, windows: Tensor, frame: Tensor) -> Tensor:
+            error = draws.error(step)
+            if draws.scale != ErrorScale():
+                error *= draws.scale(self._unrest(windows, frame))
+            return error.add_(mend(step, windows, frame))
+
+        if batch.index is None:
+            index = torch.arange(len(batch) * batch.length, device=owners.device)
+            batch = replace(
+                batch, frames=batch.frames.flatten(0, 1), index=index.view(len(batch), -1)
+            )
+        # Members share their row's frames, through the index.
+        each = batch[owners]
+        futures = self.by_network(self.recent(each, count), draws.steps, each, stir)
+        if batch.shape[1:] == self.grid:
+            return self.to_units(futures.to(batch.frames.dtype)).unflatten(0, (len(batch), -1))
+        base, futures = batch.windows(1), futures.view(len(batch), -1, *futures.shape[2:])
+        members = self.on_given_grid(batch, base, futures - self.prepare(base, batch.live), None)
+        members = members.unflatten(1, (draws.members, -1))
+        return members + draws.mixed(self._unexplained_detail(batch))
+
+    def next_unrest(self, batch: Batch) -> Tensor | None:
+        """Return the unrest of the step after each window."""
+        batch = self.traits.anomalies(batch, 1)[0]
+        windows = self.recent(batch, self.reads)
+        return self._unrest(windows, self.by_network(windows, 1, batch)[:, 0])
+
+    def _unrest(self, windows: Tensor, frame: Tensor) -> Tensor:
+        flow = self.stack.statistics
+        return unrest((frame - windows[:, -1]) * flow.seen / flow.pace)
+
+    def _unexplained_detail(self, batch: Batch) -> Tensor:
+        """Return the detail of each window's frames, as far as their coarse parts leave it open."""
+        windows = batch.windows()
+        departures = windows - windows.mean(1, keepdim=True)
+        coarser = any(n < m for n, m in zip(batch.shape[1:], self.grid, strict=True))
+        if coarser or batch.length < 3:
+            return 0 * departures
+        known = self.prepare(windows[:, -1:], batch.live)
+        guess = self._detailed_mean(windows[:, :-1], batch.live, known)
+        fields = torch.cat([departures, guess - windows[:, -1:]], 1)
+        details = fields - resample(
+            pool_onto(fields, batch.live, self.grid), fields.shape[3:], self.periodic
+        )
+        details = details if batch.live is None else details * batch.live
+        squares = details.square().flatten(3).sum(3)
+        share = (squares[:, -1:] / squares[:, :-1].mean(1, keepdim=True)).nan_to_num(0).clamp(max=2)
+        return details[:, :-1] * share.sqrt()[(..., *[None] * len(self.grid))]
 
     def on_given_grid(
         self, batch: Batch, base: Tensor, change: Tensor, trust: Tensor | None

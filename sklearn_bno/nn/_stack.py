@@ -159,13 +159,22 @@ class GridStack(Stack):
         return estimate
 
     def step(
-        self, windows: Tensor, drivers: Tensor | None, turn: int, encodings: Encodings
+        self,
+        windows: Tensor,
+        drivers: Tensor | None,
+        turn: int,
+        encodings: Encodings,
+        *,
+        in_turn: bool = False,
     ) -> Tensor:
-        """Return (rows, leads, channels, *grid) from windows that are 0 in unseen cells."""
-        state, sets = (
-            self._state(windows),
-            [self.layers, *cast(Sequence[Sequence[Corrector]], self.spares)],
-        )
+        """Return (rows, leads, channels, *grid) from windows that are 0 in unseen cells.
+
+        It is the mean over the sets of layers, unless those are to take the steps ``in_turn``.
+        """
+        sets = [self.layers, *cast(Sequence[Sequence[Corrector]], self.spares)]
+        if in_turn:
+            turn, sets = turn // len(sets), [sets[turn % len(sets)]]
+        state = self._state(windows)
         guesses = [
             self._refine(layers, windows, state, drivers, turn + at, encodings)
             for at, layers in enumerate(sets)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ._batch import Batch
+from ._draws import Draws
 from ._resample import resample
 
 _HELD_AT_LAST = 2
@@ -122,6 +123,27 @@ class Traits(NamedTuple):
             )
             future = torch.where(held > 0, values, future)
         return future if self.limits is None else future.clamp(*self.bounds(windows, batch.live))
+
+    def constrain_members(self, futures: Tensor, batch: Batch, draws: Draws) -> Tensor:
+        """Do the same for (rows, members, steps, ...) futures.
+
+        Noise takes a value from its window, and a flag one from ever further back in that.
+        """
+        if self.held is None and self.limits is None:
+            return futures
+        windows = batch.windows()
+        if self.held is not None:
+            held, length = like(self.held, futures), windows.shape[1]
+            rows = torch.arange(len(windows), device=held.device)[:, None, None]
+            reach = torch.arange(2, draws.steps + 2, device=held.device).clamp(max=length)
+            noise, flags = (
+                windows[rows, -1 - draws.places[..., 0] % span] for span in (length, reach)
+            )
+            values = torch.where(held == _HELD_AT_LAST, flags, noise)
+            futures = torch.where(held > 0, values, futures)
+        if self.limits is None:
+            return futures
+        return futures.clamp(*(bound[:, None] for bound in self.bounds(windows, batch.live)))
 
     def bounds(self, windows: Tensor, live: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return each row's floor and ceiling. A window that passes one shows it to be none."""

@@ -19,6 +19,10 @@ class Tuning(NamedTuple):
     headroom: float = 1.5
     #: The steps over which a rollout's mean and energy are held to those of the record.
     span: float = 100.0
+    #: A member's energy may stray by this power of the record's furthest excursion. Beyond that
+    #: its amplitude is corrected, by this factor at most.
+    usual_scatter: float = 0.3
+    most_gain: float = 1.2
     #: A backtest covers a third of the window, and this many frames at most.
     deepest: int = 6
     #: A branch is fully doubted once its backtest is this many times its alarm level.

@@ -5,14 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._memory import chunks
 from ..data import Record, Windows, split_runs
-from ..estimators import Request, unpack
+from ..estimators import Ensemble, Request, unpack
 from ..survey import Cycles, fit_cycles
 from ._gaps import named
 
 BASELINES = ("persistence", "mean flow", "climatology")
+
+
+def product_index(**levels: Any) -> pd.MultiIndex:
+    """Like ``MultiIndex.from_product``, but models and channels keep their given order."""
+    codes = np.indices([len(level) for level in levels.values()]).reshape(len(levels), -1)
+    return pd.MultiIndex(list(levels.values()), list(codes), names=list(levels))
 
 
 def _requests(model: Any, X: Any) -> list[Request]:
@@ -41,7 +48,8 @@ class Comparison:
         )
         first = self._requests[0]
         self._record = record = _joined(first)
-        self.layout = record.layout
+        self.layout, self._sizes = record.layout, record.layout.weights()
+        self.channels = self.layout.channels
         if any(
             others[0].reference.layout.shape != first[0].reference.layout.shape
             for others in self._requests
@@ -61,6 +69,7 @@ class Comparison:
             count += (~np.isnan(values)).sum(0)
         self._mean = self._alignment.apply((total / np.where(count, count, np.nan))[None])[0]
         self._find_cycles()
+        self.models = list(models)
         self.names = [*BASELINES[: 2 + (self._cycles is not None)], *models]
 
     def _choose_rows(self, n_windows: int | None) -> None:
@@ -108,44 +117,64 @@ class Comparison:
             times = self._train.times_after(frames, np.zeros(1, int))
             self._phase = self._cycles.features(times).mean(0)
 
-    @property
-    def channels(self) -> list[Any]:
-        """The channels' names, or else their numbers."""
-        return self.layout.channel_names or list(range(self.layout.n_channels))
-
     def fluctuations(self) -> Iterator[np.ndarray]:
         """Yield the training record's departures from its mean."""
         return (self._alignment.apply(values) - self._mean for _, values in self._train.chunks())
 
-    def _forecast(self, requests: list[Request], rows: Windows) -> np.ndarray:
-        future = np.empty((len(rows), self.steps, *self.layout.shape))
+    def total(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Sum the known (rows, steps, channels, *grid) values over rows and cells, by size."""
+        weighted = values if self._sizes is None else values * self._sizes
+        return weighted.sum((0, *range(3, values.ndim)), where=known)
+
+    def _futures(
+        self, requests: list[Request], rows: Windows, ensemble: Ensemble | None
+    ) -> np.ndarray:
+        """Return (members or 1, rows, steps, channels, *grid) departures."""
+        futures = np.empty(
+            (ensemble.count if ensemble else 1, len(rows), self.steps, *self.layout.shape)
+        )
         owners = rows.groups if len(requests) > 1 else np.zeros(len(rows), int)
         for owner in np.unique(owners):
-            request, own = requests[owner], owners == owner
+            request, own, fitted = requests[owner], owners == owner, requests[owner].fitted
             end = self._record.starts[owner + 1] if len(requests) > 1 else len(self._record)
-            ends, length = (
-                rows.ends[own] - end + len(request.windows.record),
-                request.fitted.task.length,
-            )
-            given = replace(request.windows, ends=ends, length=min(length, request.windows.length))
-            values = request.restore(given, request.fitted.forecast(given, self.steps))
+            ends = rows.ends[own] - end + len(request.windows.record)
+            length = min(fitted.task.length, request.windows.length)
+            given = replace(request.windows, ends=ends, length=length)
+            if ensemble is None:
+                members = fitted.forecast(given, self.steps)[None]
+            else:
+                members = ensemble.futures(fitted, given, self.steps, rows.ends[own]).swapaxes(0, 1)
             alignment = self.layout.align(request.reference.layout)
-            future[own] = alignment.apply(values.reshape(-1, *values.shape[2:])).reshape(
-                -1, *future.shape[1:]
-            )
-        return future - self._mean
+            for future, member in zip(futures, members, strict=True):
+                values = request.restore(given, member)
+                values = alignment.apply(values.reshape(-1, *values.shape[2:]))
+                future[own] = values.reshape(-1, *future.shape[1:])
+        return futures - self._mean
+
+    def _truths(self, copies: int) -> Iterator[tuple[Windows, np.ndarray]]:
+        for part in chunks(len(self._rows), copies * self.steps * self._record.frame_bytes):
+            rows = self._rows[part]
+            truth = self._record.read(rows.target_frames(self.steps).ravel())
+            yield rows, truth.reshape(len(rows), self.steps, *self.layout.shape) - self._mean
+
+    def members(self, ensemble: Ensemble) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Yield the truth, and each model's (members, rows, steps, channels, *grid) members."""
+        ensemble.of_next_run()
+        for rows, truth in self._truths(ensemble.count):
+            yield truth, [self._futures(requests, rows, ensemble) for requests in self._requests]
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray]]:
         """Yield the truth, each forecast and the climatology: (rows, steps, channels, *grid)."""
         record = self._record
-        for part in chunks(len(self._rows), self.steps * record.frame_bytes):
-            rows = self._rows[part]
-            truth = record.read(rows.target_frames(self.steps).ravel())
-            truth = truth.reshape(len(rows), self.steps, *self.layout.shape) - self._mean
+        for rows, truth in self._truths(1):
             last, usual = record.filled(rows.ends)[:, None] - self._mean, np.zeros_like(truth)
             forecasts = [np.broadcast_to(last, truth.shape), usual]
             if self._cycles is not None:
                 features = self._cycles.features(rows.following_times(self.steps)) - self._phase
                 patterns = self._alignment.apply(self._cycles.patterns)
                 forecasts.append(usual := np.tensordot(features, patterns, 1).reshape(truth.shape))
-            yield truth, forecasts + [self._forecast(r, rows) for r in self._requests], usual
+            yield (
+                truth,
+                forecasts + [self._futures(r, rows, None)[0] for r in self._requests],
+                usual,
+            )

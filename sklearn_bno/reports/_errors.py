@@ -6,20 +6,52 @@ import numpy as np
 import pandas as pd
 from scipy.fft import dctn
 
-from .._params import NONE, check_params, integer
-from ._comparison import Comparison
+from .._params import NONE, RANDOM_STATE, check_params, integer
+from ..estimators import Ensemble
+from ._comparison import Comparison, product_index
+from ._summary import wavenumbers
 
-_RULES = {"n_steps": [integer()], "n_windows": [integer(), NONE], "n_bands": [integer()]}
+_RULES = {
+    "n_steps": [integer()],
+    "n_windows": [integer(), NONE],
+    "n_bands": [integer()],
+    "n_members": [integer(2), NONE],
+    "random_state": RANDOM_STATE,
+}
 
 
-def _product(levels: list[Any], names: list[str]) -> pd.MultiIndex:
-    """Like ``MultiIndex.from_product``, but models and channels keep their given order."""
-    codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-    return pd.MultiIndex(levels, list(codes), names=names)
+def fair_crps(members: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Return the CRPS that endless members like those along the first axis would have."""
+    count = len(members)
+    ranks = (2 * np.arange(count) - count + 1) / (count * (count - 1))
+    return np.abs(members - truth).mean(0) - np.tensordot(ranks, np.sort(members, 0), 1)
+
+
+def _member_columns(comparison: Comparison, ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+    """Return the models' (models, steps, channels) CRPS and spread, in the record's units."""
+    sums = np.zeros(())
+    for truth, ensembles in comparison.members(ensemble):
+        known = ~np.isnan(truth + sum(members[0] for members in ensembles))
+        sums = sums + [
+            [
+                comparison.total(term, known)
+                for term in (known, fair_crps(one, truth), one.var(0, ddof=1))
+            ]
+            for one in ensembles
+        ]
+    count, crps, variance = np.moveaxis(sums, 1, 0)
+    return crps / count, np.sqrt(variance / count)
 
 
 def error_report(
-    models: Any, X: Any, *, n_steps: int = 9, train: Any = None, n_windows: int | None = 32
+    models: Any,
+    X: Any,
+    *,
+    n_steps: int = 9,
+    train: Any = None,
+    n_windows: int | None = 32,
+    n_members: int | None = None,
+    random_state: Any = 0,
 ) -> pd.DataFrame:
     """Tabulate error by model, channel and lead, beside persistence and the mean flow.
 
@@ -37,6 +69,10 @@ def error_report(
         unit of error. None uses ``X``.
     n_windows : int or None, default=32
         The number of evenly spaced windows to forecast from. None takes all.
+    n_members : int, default=None
+        With 2 or more, each model's members are scored too.
+    random_state : int, RandomState or None, default=0
+        Seeds the members.
 
     Returns
     -------
@@ -46,6 +82,11 @@ def error_report(
         from the mean flow, and is 0 for the mean flow itself. On a record with cycles, the
         ``climatology`` is a further baseline, and departures are taken from that. Cells count
         by their size, where coordinates tell it.
+
+        Members add two columns, in the unit of ``nrmse``. ``spread`` is their RMS deviation,
+        which is near ``nrmse`` if they are honest. ``crps`` is the continuous ranked probability
+        score in its fair form, which does not depend on the number of members. For a baseline it
+        is the mean absolute error.
 
     Examples
     --------
@@ -57,34 +98,43 @@ def error_report(
     >>> report["nrmse"].groupby("model", sort=False).mean().round(1).to_dict()
     {'persistence': 1.1, 'mean flow': 1.0, 'DMD': 0.0}
     """
-    check_params("error_report", _RULES, n_steps=n_steps, n_windows=n_windows)
+    members = {"n_members": n_members, "random_state": random_state}
+    check_params("error_report", _RULES, n_steps=n_steps, n_windows=n_windows, **members)
     comparison = Comparison(models, X, n_steps, train, n_windows)
     squares = cells = sums = np.zeros(())
-    sizes = comparison.layout.weights()
-
-    def total(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Sum (rows, steps, channels, *grid) values over rows and cells."""
-        weighted = values if sizes is None else values * sizes
-        return weighted.sum((0, *range(3, values.ndim)), where=known)
-
+    total = comparison.total
     for values in comparison.fluctuations():
         known = ~np.isnan(values[:, None])
         squares, cells = squares + total(values[:, None] ** 2, known), cells + total(known, known)
     for truth, forecasts, usual in comparison:
         known, truth = ~np.isnan(truth + sum(forecasts)), truth - usual
         sums = sums + [
-            [total(term, known) for term in (known, (f - truth) ** 2, f * truth, f**2, truth**2)]
+            [
+                total(term, known)
+                for term in (known, abs(f - truth), (f - truth) ** 2, f * truth, f**2, truth**2)
+            ]
             for f in (forecast - usual for forecast in forecasts)
         ]
-    count, error, product, forecast_size, true_size = np.moveaxis(sums, 1, 0)
+    count, absolute, error, product, forecast_size, true_size = np.moveaxis(sums, 1, 0)
     norms = np.sqrt(forecast_size * true_size)
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = {
             "nrmse": np.sqrt(error / count / (squares / cells)),
             "correlation": np.where(norms == 0, 0, product / norms),
         }
-    levels = [comparison.names, comparison.channels, range(1, n_steps + 1)]
-    index = _product(levels, ["model", "channel", "lead"])
+        if n_members is not None:
+            crps, spread = absolute / count, np.zeros_like(count)
+            ours = slice(-len(comparison.models), None)
+            crps[ours], spread[ours] = _member_columns(
+                comparison, Ensemble(n_members, random_state)
+            )
+            columns |= {
+                "crps": crps / np.sqrt(squares / cells),
+                "spread": spread / np.sqrt(squares / cells),
+            }
+    index = product_index(
+        model=comparison.names, channel=comparison.channels, lead=range(1, n_steps + 1)
+    )
     return pd.DataFrame({k: v.swapaxes(1, 2).ravel() for k, v in columns.items()}, index)
 
 
@@ -150,9 +200,8 @@ def wavenumber_report(
     grid = comparison.layout.grid
     if not grid:
         raise ValueError("A scalar series has no wavenumbers. Use error_report.")
-    waves = np.sqrt(sum((k / (2 * n)) ** 2 for k, n in zip(np.indices(grid), grid, strict=True)))
     edges = [0, *(0.5 ** np.arange(n_bands, 1, -1)), np.inf]
-    membership = np.eye(n_bands)[np.digitize(waves.ravel(), edges) - 1]
+    membership = np.eye(n_bands)[np.digitize(wavenumbers(grid).ravel(), edges) - 1]
 
     sums = np.zeros(())
     for truth, forecasts, _ in comparison:
@@ -162,8 +211,10 @@ def wavenumber_report(
     energies = sums.swapaxes(1, 2)
     true = np.broadcast_to(energies[comparison.names.index("mean flow")], energies.shape)
     bands = pd.IntervalIndex.from_breaks(edges, closed="left")
-    levels = [comparison.names, comparison.channels, range(1, n_steps + 1), bands]
-    index = _product(levels, ["model", "channel", "lead", "band"])
+    leads = range(1, n_steps + 1)
+    index = product_index(
+        model=comparison.names, channel=comparison.channels, lead=leads, band=bands
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = {"nrmse": np.sqrt(energies / true), "share": true / true.sum(3, keepdims=True)}
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)

@@ -1,7 +1,7 @@
 """Pictures of fields: forecasts beside the truth, profiles, modes and animations."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,97 +9,23 @@ import pandas as pd
 import xarray as xr
 
 from ..data import Run
+from ._field import Field, colour_limits
+from ._summary import by_name
 from ._table_plots import axes_or_new, literal
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
 
-_PANEL_WIDTH = 2.8
-
-
-class _Field:
-    """One channel of a (time, *grid) record, with what is needed to label it."""
-
-    def __init__(self, data: Any, ndims: tuple[int, ...] = (2,), field: Hashable = None) -> None:
-        if isinstance(data, xr.Dataset):
-            data = data[field or next(name for name in data if data[name].ndim > 1)]
-        self.run = run = None if np.ndim(data) - 1 not in ndims else Run(data)
-        if run is None or run.layout.n_channels > 1:
-            raise ValueError(
-                f"Expected one field with time and {' or '.join(map(str, ndims))} grid axes, got "
-                f"shape {np.shape(data)}. Select one row, channel or plane first."
-            )
-        self.values = run.read(np.arange(len(run)))[:, 0]
-        self.positions: list[Any] = []
-        self.axis_names: list[str] = []
-        for axis, size in enumerate(run.layout.grid):
-            dim = run.grid_dims[axis] if run.grid_dims else None
-            along = run.labels.names_along(dim) if run.labels else None
-            numeric = along is not None and along.dtype.kind in "iuf"
-            self.positions.append(along if numeric else np.arange(size))
-            located = isinstance(data, xr.DataArray) and dim in data.coords
-            self.axis_names.append(
-                _name(data[dim]) if located else literal(f"{dim or f'axis {axis + 1}'} (cells)")
-            )
-        self.name = _name(data) if isinstance(data, xr.DataArray) else "value"
-        self.times = run.timeline.times if run.timeline else None
-
-    def title(self, frame: int) -> str:
-        if self.times is None:
-            return f"lead {frame + 1}"
-        time = self.times[frame]
-        return f"lead {frame + 1}, " + (
-            f"t = {time:g}" if np.isreal(time) and not hasattr(time, "year") else str(time)[:16]
-        )
-
-    def draw(self, ax: "Axes", values: np.ndarray, limits: tuple[float, float]) -> Any:
-        rows, columns = self.positions
-        mesh = ax.pcolormesh(columns, rows, values, cmap="RdBu_r", rasterized=True)
-        mesh.set_clim(limits)
-        ax.set(xlabel=self.axis_names[1], ylabel=self.axis_names[0], aspect="equal")
-        # Bodies are left blank, and so show this.
-        ax.set_facecolor("0.6")
-        ax.label_outer()
-        return mesh
-
-    def panels(self, ax: Any, rows: int, columns: int) -> np.ndarray:
-        import matplotlib.pyplot as plt  # Deferred, to keep it out of every import.
-
-        if ax is not None:
-            if np.size(ax) != rows * columns:
-                raise ValueError(f"ax must hold {rows} x {columns} axes, got {np.shape(ax)}.")
-            return np.reshape(ax, (rows, columns))
-        aspect = np.clip(np.ptp(self.positions[0]) / (np.ptp(self.positions[1]) or 1), 0.1, 1.5)
-        size = (_PANEL_WIDTH * columns + 1.6, (_PANEL_WIDTH * aspect + 0.35) * rows + 0.6)
-        return plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")[1]
-
-
-def _name(array: xr.DataArray) -> str:
-    units = array.attrs.get("units")
-    name = array.attrs.get("long_name", array.name or "value")
-    return literal(f"{name} ({units})" if units else name)
-
-
-def _limits(values: np.ndarray, *, about_zero: bool = False) -> tuple[float, float]:
-    """Return a colour range that is symmetric about zero, or about a one-signed field."""
-    low, high = np.nanpercentile(values, [0.1, 99.9])
-    if about_zero or low < 0 < high or low == high:
-        reach = max(abs(low), abs(high)) or 1.0
-        return -reach, reach
-    return low, high
+_ARROWS = 32
 
 
 def _read(
     truth: Any, forecasts: Any, ndims: tuple[int, ...], name_of_field: Hashable
-) -> tuple[_Field, dict[str, np.ndarray]]:
-    if isinstance(truth, xr.Dataset) and name_of_field is None:
-        name_of_field = next(name for name in truth if truth[name].ndim > 1)
-    field, values = _Field(truth, ndims, name_of_field), {}
-    by_name = isinstance(forecasts, Mapping) and not isinstance(forecasts, xr.Dataset)
-    named = forecasts if by_name else {"forecast": forecasts}
-    for name, forecast in named.items():
-        other = _Field(forecast, ndims, name_of_field or getattr(truth, "name", None))
+) -> tuple[Field, dict[str, np.ndarray]]:
+    field, values = Field.of(truth, ndims, name_of_field), {}
+    for name, forecast in by_name(forecasts, "forecast").items():
+        other = field.alike(forecast)
         if other.values.shape != field.values.shape:
             raise ValueError(
                 f"truth has shape {field.values.shape} and {name!r} has {other.values.shape}. "
@@ -110,28 +36,26 @@ def _read(
 
 
 def _draw_comparison(
-    field: _Field, forecasts: dict[str, np.ndarray], frames: Sequence[int], ax: Any
+    field: Field, forecasts: dict[str, np.ndarray], frames: Sequence[int], ax: Any
 ) -> tuple[np.ndarray, list[tuple[Any, np.ndarray]]]:
     """Draw a row for each frame; return the axes, and the first row's meshes and data."""
     fields = [("truth", field.values), *forecasts.items()]
     errors = [(f"{name} error", values - field.values) for name, values in forecasts.items()]
     axes = field.panels(ax, len(frames), len(fields) + len(errors))
-    limits, meshes = _limits(field.values), []
-    # Errors share the fields' scale, so that their size can be seen at a glance.
-    reach = (limits[1] - limits[0]) / 2
+    limits, meshes = colour_limits(field.values), []
+    # Errors have a scale of their own, which all forecasts and leads share.
+    error_limits = colour_limits(np.stack([values for _, values in errors]), about_zero=True)
     for column, (name, values) in enumerate(fields + errors):
-        scale = limits if column < len(fields) else (-reach, reach)
+        scale = limits if column < len(fields) else error_limits
         for row, frame in reversed(list(enumerate(frames))):
             mesh = field.draw(axes[row, column], values[frame], scale)
+            mesh.set_cmap("RdBu_r" if column < len(fields) else "PuOr_r")
             title = f"{name}, {field.title(frame)}" if column == 0 else name
             axes[row, column].set_title(title, fontsize="medium")
         meshes.append((mesh, values))
     figure = axes[0, 0].figure
-    if limits == (-reach, reach):
-        figure.colorbar(meshes[0][0], ax=axes, label=field.name, extend="both")
-    else:
-        figure.colorbar(meshes[0][0], ax=axes[:, : len(fields)], label=field.name, extend="both")
-        figure.colorbar(meshes[-1][0], ax=axes[:, len(fields) :], label="error", extend="both")
+    figure.colorbar(meshes[0][0], ax=axes[:, : len(fields)], label=field.name, extend="both")
+    figure.colorbar(meshes[-1][0], ax=axes[:, len(fields) :], label="error", extend="both")
     return axes, meshes
 
 
@@ -282,6 +206,73 @@ def plot_profiles(
     return ax
 
 
+def plot_vectors(
+    truth: Any,
+    forecasts: Any = None,
+    *,
+    lead: int = 1,
+    channels: Sequence[Any] | None = None,
+    channel_axis: int | str | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Draw velocity as arrows over its speed, for the truth and each forecast.
+
+    Parameters
+    ----------
+    truth : array-like, DataArray or Dataset
+        Frames on two grid axes, with two or more channels.
+    forecasts : one such record, or a dict of them by name, default=None
+        From :func:`sklearn_bno.forecast`.
+    lead : int, default=1
+        The frame to draw, counting from 1.
+    channels : pair of names or ints, default=None
+        The components along x and y. None takes the first two. The last grid axis is x, unless
+        the first is named ``x`` or ``lon``.
+    channel_axis : int or str, default=None
+        The axis or dimension of ``truth`` that holds channels.
+    ax : array of Axes, default=None
+        Of length 1 + forecasts. None makes a figure.
+
+    Returns
+    -------
+    ndarray of Axes
+        The axes drawn on.
+    """
+    field = Field(run := Run(truth, channel_axis))
+    names = run.layout.channels
+    channels = names[:2] if channels is None else channels
+    if len(channels) != 2 or not set(channels) <= set(names):
+        raise ValueError(f"Vectors need two of the channels {names}, got {list(channels)}.")
+    named = {} if forecasts is None else by_name(forecasts, "forecast")
+    records = [run.values_of(one) for one in (truth, *named.values())]
+    [frame] = _frames_of([lead], min(map(len, records)))
+    vectors = np.stack(
+        [values[frame, [names.index(name) for name in channels]] for values in records]
+    )
+    if run.grid_dims and str(run.grid_dims[0]).lower() in ("x", "lon", "longitude"):
+        vectors, field.positions, field.axis_names = (
+            vectors.swapaxes(2, 3),
+            field.positions[::-1],
+            field.axis_names[::-1],
+        )
+    speeds, every = np.hypot(*vectors.swapaxes(0, 1)), -(-max(vectors.shape[2:]) // _ARROWS)
+    top, axes = (
+        colour_limits(speeds[0], about_zero=True)[1],
+        field.panels(ax, 1, len(records), 5)[0],
+    )
+    y, x = (along[every // 2 :: every] for along in field.positions)
+    titles = [f"truth, {field.title(frame)}", *map(literal, named)]
+    for panel, title, speed, arrows in zip(axes, titles, speeds, vectors, strict=True):
+        mesh = field.draw(panel, speed, (0, top))
+        mesh.set_cmap("YlGnBu")
+        u, v = arrows[:, every // 2 :: every, every // 2 :: every]
+        # One scale for all panels, at which the fastest arrow spans about two gaps.
+        panel.quiver(x, y, u, v, scale=top * len(x) / 2, scale_units="width", color="tab:red")
+        panel.set_title(title, fontsize="medium")
+    axes[0].figure.colorbar(mesh, ax=axes, label="speed", extend="max")
+    return axes
+
+
 def plot_modes(
     modes: Any, spectrum: pd.DataFrame, *, n_modes: int = 4, field: Hashable = None, ax: Any = None
 ) -> np.ndarray:
@@ -310,13 +301,13 @@ def plot_modes(
         if isinstance(modes, xr.DataArray | xr.Dataset)
         else np.asarray(modes)
     )
-    real, imaginary = _Field(modes.real, field=field), _Field(modes.imag, field=field)
+    real, imaginary = Field.of(modes.real, field=field), Field.of(modes.imag, field=field)
     shown = spectrum[spectrum["frequency"] >= 0][:n_modes]
     axes = real.panels(ax, len(shown), 2)
     for row, (mode, frequency) in zip(axes, shown["frequency"].items(), strict=True):
         parts = np.stack([real.values[mode], imaginary.values[mode]])
         for panel, part, name in zip(row, parts, ("real", "imaginary"), strict=True):
-            mesh = real.draw(panel, part, _limits(parts, about_zero=True))
+            mesh = real.draw(panel, part, colour_limits(parts, about_zero=True))
             panel.set_title(f"mode {mode}, f = {frequency:.3g}, {name}", fontsize="medium")
         row[0].figure.colorbar(mesh, ax=row, extend="both", aspect=10)
     axes[0, 0].figure.suptitle(real.name)

@@ -68,7 +68,7 @@ def plot_errors(
     ----------
     report : DataFrame
         From :func:`error_report`.
-    metric : {"nrmse", "correlation"}, default="nrmse"
+    metric : {"nrmse", "correlation", "crps", "spread"}, default="nrmse"
         The column to draw.
     channel : name or int, default=None
         The channel to draw. None averages them.
@@ -88,9 +88,39 @@ def plot_errors(
             {"color": "0.5", "ls": baselines[name]} if name in baselines else {"marker": "o"}
         )
         ax.plot(rows.groupby("lead").mean(), label=literal(name), **style)
-    ax.set(xlabel="lead (steps)", ylabel="NRMSE" if metric == "nrmse" else metric)
+    ax.set(xlabel="lead (steps)", ylabel=metric.upper() if metric in ("nrmse", "crps") else metric)
     ax.locator_params(axis="x", integer=True)
     ax.legend()
+    return ax
+
+
+def plot_ranks(ranks: pd.DataFrame, *, lead: int | None = None, ax: "Axes | None" = None) -> "Axes":
+    """Draw each model's rank histogram, which is level if its members are honest.
+
+    Parameters
+    ----------
+    ranks : DataFrame
+        From :func:`rank_histogram`. Its channels are averaged.
+    lead : int, default=None
+        The lead to draw. None averages them.
+    ax : Axes, default=None
+        Where to draw. None makes a figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
+    shares = (
+        (ranks if lead is None else ranks.xs(lead, level="lead"))
+        .groupby("model", sort=False)
+        .mean()
+    )
+    ax = shares.rename(index=literal).T.plot.bar(ax=axes_or_new(ax), width=0.85, rot=0)
+    ax.axhline(1 / shares.shape[1], color="k", ls="--", lw=1, label="honest")
+    ax.set(xlabel="members below the truth", ylabel="share of values")
+    ax.margins(y=0.25)
+    ax.legend(ncols=3, loc="upper center")
     return ax
 
 

@@ -1,10 +1,10 @@
 """From a record to tensors, and from examples to a trained and measured module."""
 
 from ._architecture import Architecture
-from ._assessment import CALIBRATED_LEADS, Assessment, assess
-from ._bands import MAX_COVERAGE, Bands
+from ._assessment import ASSESSED_ROWS, CALIBRATED_LEADS, Assessment, Effort, assess
 from ._checkpoint import Resume
 from ._environment import choose_device, own_settings
+from ._errors import after_refit, held_out_errors
 from ._feed import Feed
 from ._global_fit import BASIS_FRAMES, Choice, GlobalFit
 from ._grid import GridArchitecture
@@ -12,3 +12,4 @@ from ._net import ForecastNet
 from ._options import Options
 from ._paper import PaperArchitecture
 from ._train import train
+from ._uncertainty import MAX_COVERAGE, Uncertainty, at_coverage

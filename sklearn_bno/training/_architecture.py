@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from skorch.callbacks import Callback
 
-from ..data import Examples, Task
+from ..data import Examples, Split, Task
 from ..nn import Network, Traits
-from ._assessment import Assessment, assess
+from ._assessment import Assessment, Effort, assess
 from ._budget import Budget
+from ._errors import Errors
 from ._feed import Feed
 from ._options import Options
 from ._rows import Rows
@@ -19,14 +20,6 @@ Module = TypeVar("Module", bound=Network)
 
 #: The modes of a window's DMD, unless the tail prefers another number.
 USUAL_RANK = 12
-
-
-class Split(NamedTuple):
-    """The examples of a fit: all of them, those that train and those that are held out."""
-
-    whole: Examples
-    head: Examples
-    tail: Examples
 
 
 class Architecture(ABC, Generic[Module]):
@@ -104,6 +97,20 @@ class Architecture(ABC, Generic[Module]):
         """Yield more training for a measured module, within what is left of the whole budget."""
         yield from ()
 
-    def after(self, module: Module, feed: Feed, count: int) -> Assessment:
-        """Finish the trained module, and measure it on ``count`` rows of each part."""
-        return assess(feed, self.split.head, self.split.tail, count)
+    def after(self, module: Module, feed: Feed, count: int) -> None:
+        """Finish a module that was trained on the head, by ``count`` rows of the tail."""
+
+    @property
+    def spends_reserve(self) -> bool:
+        """Whether the last training takes in the reserve, so that it must be measured before."""
+        return False
+
+    def refit(self, module: Module) -> bool:
+        """Put in what needs no gradient, as fitted on more than the head; say if there was any."""
+        return False
+
+    def assess(
+        self, module: Module, feed: Feed, errors: Errors | None, effort: Effort
+    ) -> Assessment:
+        """Measure the module on the head and on the reserve."""
+        return assess(feed, self.split, errors, effort)

@@ -1,26 +1,46 @@
-"""Measuring a fitted net on its training rows and on the held-out tail."""
+"""Measuring a fitted net on its training rows, and on the reserve that chose nothing."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data import Examples
-from ._bands import Bands
+from ..data import Examples, Split
+from ._calibration import calibrate
+from ._errors import Errors
 from ._feed import Feed
+from ._uncertainty import Uncertainty
 
 #: Held-out rollouts reach at least this lead, whatever the horizon.
 CALIBRATED_LEADS = 9
-#: Rows of the head, and of the tail, that are measured when time allows.
+#: Rows of each part that are measured when time allows.
 ASSESSED_ROWS = 64
 _ERROR_VALUES = 2**23
+# A small grid has few neighbours to steady a spread, and takes more members for its band.
+_MEMBER_VALUES, _FEWEST_MEMBERS, _MOST_MEMBERS = 2**9, 16, 64
+
+
+class Effort(NamedTuple):
+    """How many rows of each part measure a model, and how many calibrate its band."""
+
+    rows: int
+    band_rows: int
 
 
 class Assessment(NamedTuple):
-    """The losses of the kept weights, and the forecast bands if the tail allowed any."""
+    """The losses of the kept model, and its uncertainty if any rows were held out."""
 
     losses: dict[str, float]
-    bands: Bands | None
+    uncertainty: Uncertainty | None
+
+    def with_errors(self, kept: Errors | None) -> "Assessment":
+        """Return the assessment with other errors for members to meet."""
+        if kept is None or self.uncertainty is None:
+            return self
+        return Assessment(
+            self.losses, replace(self.uncertainty, errors=kept.values, scale=tuple(kept.scale))
+        )
 
 
 def _errors(feed: Feed, examples: Examples, steps: int) -> np.ndarray:
@@ -51,20 +71,29 @@ def rows_reaching(examples: Examples, lead: int, count: int) -> Examples:
     return (complete if len(complete) >= count // 4 else examples.reaching(1)).spaced(count)
 
 
-def assess(feed: Feed, head: Examples, tail: Examples, rows: int = ASSESSED_ROWS) -> Assessment:
-    """Measure evenly spaced rows of each part."""
+def assess(feed: Feed, split: Split, kept: Errors | None, effort: Effort) -> Assessment:
+    """Measure evenly spaced rows of the head and of the reserve."""
+    head, reserve = split.head, split.reserve
     horizon, layout = head.horizon, head.record.layout
-    leads = min(max(CALIBRATED_LEADS, horizon), tail.targets.shape[1])
-    rows = min(rows, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
-    errors = _errors(feed, rows_reaching(tail, leads, rows), leads)
+    leads = min(max(CALIBRATED_LEADS, horizon), reserve.targets.shape[1])
+    rows = min(effort.rows, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
+    errors = _errors(feed, reserve.reaching(1).spaced(rows), leads)
     losses = {
         "train_loss": _mean_square(
             _errors(feed, rows_reaching(head, horizon, rows), horizon), layout.weights()
         ),
         "validation_loss": _mean_square(errors[:, :horizon], layout.weights()),
     }
-    # An unbounded DMD can overflow, and then has no band.
-    usable = len(errors) and not (np.abs(errors) > 1e15).any()
-    return Assessment(
-        losses, Bands.calibrate(errors, smooth=not layout.is_unordered) if usable else None
+    # An unbounded DMD can overflow, and then has no members.
+    if kept is None or (np.abs(errors) > 1e15).any():
+        return Assessment(losses, None)
+    squares = np.array(
+        [[_mean_square(one, None) for one in at] for at in np.moveaxis(errors, 0, 2)]
     )
+    squares = np.nan_to_num(squares[~np.isnan(squares).all(1)])
+    members = int(np.clip(_MEMBER_VALUES // head.record.live.size, _FEWEST_MEMBERS, _MOST_MEMBERS))
+    uncertainty = Uncertainty(kept.values, tuple(kept.scale), squares, members)
+    quantiles = calibrate(
+        feed, uncertainty, kept.of_tail, split.whole, reserve.reaching(1), effort.band_rows
+    )
+    return Assessment(losses, replace(uncertainty, quantiles=quantiles))

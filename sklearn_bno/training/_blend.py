@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from .._memory import CHUNK_BYTES
-from ..data import Examples
+from ..data import Examples, Split
 from ..nn import UNTRUSTED, Batch, GridBNO
 from ..nn.koopman import GlobalKoopman, combine, precise
-from ._architecture import USUAL_RANK, Split
+from ._architecture import USUAL_RANK
 from ._assessment import CALIBRATED_LEADS, rows_reaching
 from ._feed import Feed
 from ._global_fit import GlobalFit
@@ -29,9 +29,11 @@ _MODE_VALUES = 2**23
 
 
 class Blend:
-    """Gives a module an operator fitted on the head, and at last one fitted on the whole."""
+    """Gives a module an operator fitted on the head, and at last one fitted on ``last``."""
 
-    def __init__(self, module: GridBNO, feed: Feed, split: Split, options: Options) -> None:
+    def __init__(
+        self, module: GridBNO, feed: Feed, split: Split, last: Examples, options: Options
+    ) -> None:
         self._module, self._feed, self._split = module, feed, split
         rank = max(_RANKS[0], min(_RANKS[-1], _MODE_VALUES // feed.shape.numel()))
         if options.rank is None:
@@ -45,7 +47,7 @@ class Blend:
         choice = on_head.choose(split.tail, ranks, delays, 24 if hurried else 96)
         on_head.finish(choice)
         self._final = copy.deepcopy(module.record_koopman)
-        self._basis(self._final, split.whole, choice.rank).finish(choice)
+        self._basis(self._final, last, choice.rank).finish(choice)
 
     def _choose_window_rank(self) -> None:
         module, tail, errors = self._module, self._split.tail, []
@@ -79,7 +81,7 @@ class Blend:
     @torch.no_grad()
     def calibrate(self, count: int) -> None:
         """Weigh the branches by how they forecast ``count`` rows of the tail."""
-        module, feed, (whole, head, tail) = self._module.eval(), self._feed, self._split
+        module, feed, (whole, head, tail, *_) = self._module.eval(), self._feed, self._split
         leads = max(CALIBRATED_LEADS, whole.horizon)
         tail, parts = rows_reaching(tail, leads, count), []
         leads = min(leads, int((tail.targets >= 0).any(0).sum()))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +12,24 @@ from torch import Tensor
 from .. import _memory
 from .._progress import progress
 from ..data import AS_IT_IS, Alignment, Examples, Forcing, InputSpec, Record
-from ..nn import Batch, Drive, Forecaster, resample
+from ..nn import Batch, Draws, Drive, ErrorScale, Forecaster, lots, resample
 from ..survey import Cycles, sample, trend_levels
 from ._environment import own_settings
 
 _BATCH_BYTES = 2**25
 _ACCELERATOR_FACTOR = 32
 _MAX_ROWS = 1024
+_MEMBER_BYTES = 2**30
+
+
+class Chance(NamedTuple):
+    """The first fields of ``Draws``, with float32 arrays, and each row's seed."""
+
+    errors: np.ndarray
+    scale: ErrorScale
+    growth: np.ndarray
+    sizes: np.ndarray
+    seeds: np.ndarray
 
 
 def _together(windows: np.ndarray, row_bytes: int, kinds: np.ndarray) -> Iterator[np.ndarray]:
@@ -101,11 +113,11 @@ class Feed:
         )
 
     def batches(
-        self, windows: np.ndarray, steps: int, spare: int = 0
+        self, windows: np.ndarray, steps: int, spare: int = 0, copies: int = 1
     ) -> Iterator[tuple[np.ndarray, Batch]]:
         """Yield row numbers of a (rows, length) table, and their frames in the user's units.
 
-        Batches leave memory for ``steps`` and ``spare`` more frames in each row.
+        Batches leave memory for ``steps`` and ``spare`` more frames in ``copies`` of each row.
         """
         length = windows.shape[1]
         overlapping = len(np.unique(windows)) <= 2 * length + 3 * len(windows)
@@ -114,7 +126,7 @@ class Feed:
             s.width(self.stride) for s in self.forcing.specs if s.is_field and s.varies
         )
         row_bytes = frames_per_row * self.record.frame_bytes
-        row_bytes //= 1 if self.device.type == "cpu" else _ACCELERATOR_FACTOR
+        row_bytes = row_bytes * copies // (1 if self.device.type == "cpu" else _ACCELERATOR_FACTOR)
         # The rows of a batch share one mask.
         kinds = self.record.run_of(windows[:, -1]) * (self.record.bodies is not None)
         clock = self._clock(windows[:, -1], self.stride * np.arange(1 - length, steps + 1))
@@ -146,10 +158,45 @@ class Feed:
                 future = self.module(batch, steps)
             yield rows, self.to_array(future)
 
+    def members(
+        self, windows: np.ndarray, steps: int, count: int, chance: Chance
+    ) -> Iterator[tuple[tuple[np.ndarray, slice], np.ndarray]]:
+        """Yield rows with a range of members, and their (rows, members, steps, ...) futures."""
+        self.module.eval()
+        errors, growth = self._send(chance.errors), self._send(chance.growth)
+        member_bytes = (self.module.frames_per_row + 3 * steps) * self.record.frame_bytes
+        for rows, batch in self.batches(windows, steps, 2 * steps, count) if len(windows) else ():
+            drawn = lots(chance.seeds[rows], count, steps)
+            for part in _memory.chunks(count, len(rows) * member_bytes, _MEMBER_BYTES):
+                own = (self._send(values[:, part]) for values in drawn)
+                draws = Draws(errors, chance.scale, growth, self._send(chance.sizes[rows]), *own)
+                with own_settings(self.device):
+                    futures = self.module.members(batch, draws)
+                values = self.to_array(futures.flatten(0, 1))
+                yield (rows, part), values.reshape(len(rows), -1, *values.shape[1:])
+
+    def unrests(self, windows: np.ndarray) -> Tensor | None:
+        """Return the unrest of the step after each window, if the module's errors follow that."""
+        found: dict[int, Tensor] = {}
+        for rows, batch in () if self.record.layout.is_unordered else self.batches(windows, 1):
+            with own_settings(self.device):
+                if (unrests := self.module.eval().next_unrest(batch)) is None:
+                    break
+            found |= dict(zip(rows, unrests.cpu(), strict=True))
+        return torch.stack([found[row] for row in range(len(windows))]) if found else None
+
     def to_array(self, future: Tensor) -> np.ndarray:
         """Return (rows, steps, channels, *grid) values in the record's order."""
         values = self._alignment.undo(future.flatten(0, 1).cpu().numpy())
         return values.reshape(*future.shape[:2], *values.shape[1:])
+
+    def in_record_order(self, values: np.ndarray) -> np.ndarray:
+        """Return a trait, or a stack of them, as (..., channels, *grid) values."""
+        layout = self.record.layout
+        frame = (layout.n_channels, *self._alignment.grid_of(layout))
+        leading = values.shape[: max(0, values.ndim - len(frame))]
+        stack = np.broadcast_to(values, (*(leading or (1,)), *frame))
+        return self._alignment.undo(stack).reshape(*leading, *layout.shape)
 
     def raw(self, numbers: np.ndarray) -> Tensor:
         """Return a table of frames in the user's units."""

@@ -11,11 +11,10 @@ import torch
 from skorch.callbacks import Callback
 
 from .._memory import CHUNK_BYTES, SAMPLE_BYTES
-from ..data import MANY_RUNS, Examples, Task
+from ..data import MANY_RUNS, Examples, Split, Task
 from ..nn import GridBNO, GridNetwork, Traits, Tuning, inverse_gradient
 from ..survey import Character, character, haste, periodic_axes
-from ._architecture import USUAL_RANK, Architecture, Split
-from ._assessment import Assessment
+from ._architecture import USUAL_RANK, Architecture
 from ._blend import Blend
 from ._budget import Budget
 from ._callbacks import InputNoise, Stall
@@ -63,7 +62,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         if fraction is None:
             # A short record gives up a larger share, for a tail that can still be measured.
             fraction = float(np.clip(24 / len(examples), 0.1, 0.2))
-        return Split(examples, *examples.split(fraction))
+        return examples.divided(fraction)
 
     @functools.cached_property
     def _character(self) -> Character:
@@ -102,7 +101,7 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     def before(self, module: GridNetwork, feed: Feed, *, fresh: bool) -> None:
         """Measure the flow, and fit the record's operator."""
-        (_, head, tail), flow = self.split, module.stack.statistics
+        head, flow = self.split.head, module.stack.statistics
         if fresh:
             pairs = head.spaced(max(2, min(64, CHUNK_BYTES // head.record.frame_bytes)))
             changes = feed.prepared(pairs.targets[:, 0]) - feed.prepared(pairs.windows[:, -1])
@@ -118,8 +117,8 @@ class GridArchitecture(Architecture[GridNetwork]):
             patch_of(plane, module.stack.periodic, len(flow.seen))
         )
         self._blend = None
-        if isinstance(module, GridBNO) and len(tail):
-            self._blend = Blend(module, feed, self.split, self.options)
+        if isinstance(module, GridBNO) and len(self.split.tail):
+            self._blend = Blend(module, feed, self.split, self._last_part, self.options)
 
     def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
         whole, span, traits = self.split.whole, module.tuning.span, module.traits
@@ -153,7 +152,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         return steps[np.repeat(np.arange(len(steps)), copies.astype(int).clip(1, _MOST_COPIES))]
 
     def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
-        _, head, tail = self.split
+        head, tail = self.split.head, self.split.tail
         valid = tail.spaced(_VALIDATION_ROWS).transitions(module.reads, within_rows=False)
         train = self._steps_of(module, feed, head)
         return self._rows(module, feed, train), self._rows(
@@ -194,6 +193,16 @@ class GridArchitecture(Architecture[GridNetwork]):
             callbacks.append(Stall(_LATEST_STALL / self.first_share(), enough))
         return callbacks
 
+    @property
+    def spends_reserve(self) -> bool:
+        return self.split.reserve is self.split.tail or (
+            self.first_share() < 1 and self.options.validation_fraction is None
+        )
+
+    @property
+    def _last_part(self) -> Examples:
+        return self.split.whole if self.spends_reserve else self.split.learned
+
     def first_share(self) -> float:
         return _SHORT_FIRST_SHARE if self._is_free and self._is_short else 1.0
 
@@ -204,7 +213,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         used, stalled = first.used_of(whole), first.stalled_at is not None
         if not self._is_free or not (stalled or self.first_share() < 1) or used > 0.8:
             return
-        part = self.split.whole if self.options.validation_fraction is None else self.split.head
+        part = self._last_part if self.options.validation_fraction is None else self.split.head
         rows = self._rows(module, feed, self._steps_of(module, feed, part))
         if not stalled:
             yield rows, whole.share(1 - used)
@@ -247,11 +256,12 @@ class GridArchitecture(Architecture[GridNetwork]):
         examples = _EXAMPLES * np.clip(math.sqrt(_USUAL_PATCHES / self._patches), 1, 2)
         return Budget(max_examples=min(int(examples), _MAX_EPOCHS * rows))
 
-    def after(self, module: GridNetwork, feed: Feed, count: int) -> Assessment:
-        """Weigh the branches on the tail; then take the whole record's operator."""
+    def after(self, module: GridNetwork, feed: Feed, count: int) -> None:
+        """Weigh the branches."""
         if self._blend is not None:
             self._blend.calibrate(count)
-        assessment = super().after(module, feed, count)
+
+    def refit(self, module: GridNetwork) -> bool:
         if self._blend is not None:
             self._blend.finish()
-        return assessment
+        return self._blend is not None

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data import Examples, Task
+from ..data import Examples, Split, Task
 from ..nn import FILTERS, PaperNetwork, Traits
-from ._architecture import USUAL_RANK, Architecture, Split
-from ._assessment import Assessment
+from ._architecture import USUAL_RANK, Architecture
+from ._assessment import Assessment, Effort
 from ._budget import Budget
+from ._errors import Errors
 from ._feed import Feed
 from ._losses import MeanSquare
 from ._rows import Rows, in_order
@@ -34,8 +35,12 @@ class PaperArchitecture(Architecture[PaperNetwork]):
     module, kernel_size = PaperNetwork, 5
 
     def _split(self, examples: Examples) -> Split:
+        return examples.divided(self._fraction)
+
+    @property
+    def _fraction(self) -> float:
         fraction = self.options.validation_fraction
-        return Split(examples, *examples.split(0.3 if fraction is None else fraction))
+        return 0.3 if fraction is None else fraction
 
     def asked(self, task: Task) -> dict[str, Any]:
         options = self.options
@@ -79,11 +84,14 @@ class PaperArchitecture(Architecture[PaperNetwork]):
         return Budget(max_steps=_STEPS)
 
     @torch.no_grad()
-    def after(self, module: PaperNetwork, feed: Feed, count: int) -> Assessment:
-        """Add the paper's own loss, over the whole shifted window."""
-        assessment = super().after(module, feed, count)
-        for name, part in (("train", self.split.head), ("validation", self.split.tail)):
-            rows = _rows(module, feed, part.spaced(count))
+    def assess(
+        self, module: PaperNetwork, feed: Feed, errors: Errors | None, effort: Effort
+    ) -> Assessment:
+        """Add the paper's own loss, over the whole shifted window and all held-out rows."""
+        assessment = super().assess(module, feed, errors, effort)
+        parts = self.split.whole.split(self._fraction)
+        for name, part in zip(("train", "validation"), parts, strict=True):
+            rows = _rows(module, feed, part.spaced(effort.rows))
             batches = (rows[some][0] for some in in_order(rows))
             total = sum(
                 len(x) * MeanSquare(feed.unit())(module.stack(x), x.targets).item() for x in batches

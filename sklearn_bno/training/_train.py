@@ -10,10 +10,11 @@ from skorch.callbacks import Callback, LRScheduler
 from ..data import Examples
 from ..nn import Network
 from ._architecture import Architecture
-from ._assessment import ASSESSED_ROWS, CALIBRATED_LEADS, Assessment
+from ._assessment import ASSESSED_ROWS, CALIBRATED_LEADS, Assessment, Effort
 from ._budget import Budget
 from ._callbacks import Bar, FiniteLoss, KeepBest, Rates, Spend
 from ._checkpoint import Resume
+from ._errors import after_refit, held_out_errors
 from ._feed import Feed
 from ._net import ForecastNet
 from ._rows import Rows
@@ -21,6 +22,10 @@ from ._rows import Rows
 # The most of a time limit that goes to measuring the trained net, if fewer rows allow it.
 _ASSESSMENT_SHARE = 0.06
 _FEWEST_ROWS = 8
+# So that a short fit does not spend most of its time on its band.
+_EXAMPLES_PER_BAND_ROW = 400
+# A small grid needs more rows, for this many values at each lead.
+_BAND_VALUES = 2**11
 
 
 def _assessment_budget(feed: Feed, head: Examples, max_time: float) -> tuple[int, float]:
@@ -62,8 +67,8 @@ def train(
     seed: int,
     resume: Resume | None,
 ) -> Assessment:
-    """Train a net on the head of the examples, then calibrate and measure it on the tail."""
-    options, (whole, head, _), module = architecture.options, architecture.split, net.module_
+    """Train a net on the head, blend it on the tail, measure it on the rest."""
+    options, (whole, head, *_), module = architecture.options, architecture.split, net.module_
     assert isinstance(module, Network)
     feed = Feed(whole.record, module, net.device, whole.stride)
     feed.keep(whole)
@@ -98,11 +103,23 @@ def train(
     history, first = list(net.history), budget.share(architecture.first_share())
     try:
         history += stage(rows, valid or None, first, seed)
-        assessment, seed = architecture.after(module, feed, count), net.seed_
+        architecture.after(module, feed, count)
+        errors, seed = held_out_errors(feed, architecture.split, count), net.seed_
+        wanted = max(4, first.examples // _EXAMPLES_PER_BAND_ROW)
+        effort = Effort(
+            count, min(count, max(min(wanted, count // 4), _BAND_VALUES // whole.record.live.size))
+        )
+        # What has been learned from cannot measure.
+        assessment = None
+        if architecture.spends_reserve:
+            assessment = architecture.assess(module, feed, errors, effort)
+        if architecture.refit(module):
+            errors = after_refit(feed, architecture.split, errors)
         for number, (more, rest) in enumerate(
             architecture.further(module, feed, first, budget, seed), 1
         ):
             stage(more, None, rest, seed + number)
+        assessment = assessment or architecture.assess(module, feed, errors, effort)
     finally:
         for bar in bars:
             bar.close()
@@ -112,4 +129,4 @@ def train(
         setattr(net, f"module__{name}", value)
     if resume is not None:
         resume.remove()
-    return assessment
+    return assessment.with_errors(errors)

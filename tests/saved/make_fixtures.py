@@ -49,6 +49,7 @@ def save_rollouts(folder):
         model = make_pipeline(*flow.steps(), bno.BNORegressor(6, **QUICK | {"max_epochs": 15}))
         model.fit(flow.record())
         save(model, folder / f"{name}.joblib")
+        results[f"{name} members"] = flow.members(model)
         for label, case in CASES.items():
             results[f"{name} {label}"] = flow.forecast(model, case)
     np.savez_compressed(folder / "rollouts.npz", **results)

@@ -60,6 +60,9 @@ class Gridded:
     def forecast(self, model, case):
         return as_array(bno.forecast(model, self.record(case), STEPS))
 
+    def members(self, model):
+        return as_array(bno.forecast(model, self.record(), 12, n_members=2, random_state=0))
+
 
 class Labelled(Gridded):
     def record(self, case=CASES["fitted"]):
