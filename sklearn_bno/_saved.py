@@ -4,6 +4,8 @@ from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
 
+import sklearn_bno
+
 from ._params import Rules, check_params
 
 FORMAT = 2
@@ -13,6 +15,12 @@ class SavedEstimator(BaseEstimator):
     """An estimator whose pickle is a format number, parameters and plain values."""
 
     _rules: ClassVar[Rules]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A pickle names a class by its module, and must outlive any private path.
+        if cls.__module__.startswith("sklearn_bno.") and cls.__name__ in sklearn_bno.__all__:
+            cls.__module__ = "sklearn_bno"
 
     def _check_params(self) -> None:
         check_params(type(self).__name__, self._rules, **self.get_params(deep=False))

@@ -37,6 +37,8 @@ def client():
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
+        # Otherwise Dask soon drops all but one copy of what was scattered.
+        client.amm.stop()
         yield client
 
 

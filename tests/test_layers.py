@@ -1,6 +1,8 @@
 """The folders import in one direction, and only what each lists."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,20 @@ def test_imports(folder):
                 if node.level == 2 and not node.module.startswith("_"):
                     assert node.module.split(".")[0] in MAY_IMPORT[folder], path
                     assert "._" not in node.module, path
+
+
+@pytest.mark.parametrize(
+    ("code", "unused"),
+    [
+        ("", "torch sklearn xarray"),
+        ("b.make_windows(b.datasets.make_waves(30))", "torch skorch"),
+        (
+            "b.BNORegressor(max_epochs=1).fit(*b.make_windows(b.datasets.make_waves(30)))",
+            "torch._dynamo matplotlib pydmd h5py sklearn_bno.reports",
+        ),
+    ],
+)
+def test_nothing_is_imported_before_it_is_used(code, unused):
+    script = f"import sys, sklearn_bno as b\n{code}\nprint(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not set(unused.split()) & set(loaded)

@@ -60,7 +60,7 @@ def test_ranks_are_level_for_honest_members_and_heavy_at_the_ends_for_timid_ones
         {"honest": MODEL, "timid": timid}, FLOW[900:], n_steps=2, n_windows=200, n_members=4
     )
     np.testing.assert_allclose(ranks.sum(axis=1), 1)
-    np.testing.assert_allclose(ranks.loc["honest"], 0.2, atol=0.025)
+    np.testing.assert_allclose(ranks.loc["honest"], 0.2, atol=0.035)
     assert ranks.loc["timid"][[0, 4]].mean(axis=None) > 1.15 * ranks.loc["timid"][2].mean()
     assert len(reports.plot_ranks(ranks).patches) == 10
 

@@ -19,6 +19,7 @@ from sklearn_bno import (
     forecast,
     make_windows,
 )
+from sklearn_bno.data import _reordered
 
 RECORD = noisy_waves(60, (8, 12)).astype(np.float32)
 
@@ -105,3 +106,29 @@ def test_a_forecast_reads_only_its_window(pool):
     record = Counted(RECORD)
     np.testing.assert_array_equal(forecast(model, record, 2), forecast(model, RECORD, 2))
     assert min(record.read) == 49
+
+
+@pytest.mark.parametrize("order", [("y", "x", "time"), ("x", "time", "y"), ("time", "x", "y")])
+@pytest.mark.parametrize("resident", [1000, 10**6])
+def test_a_file_in_any_order_is_read_once_and_pickles_by_path(
+    order, resident, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_memory, "RESIDENT_BYTES", resident)
+    monkeypatch.setattr(_reordered, "_SLAB_BYTES", 2000)
+    u = xr.DataArray(noisy_waves(200), dims=("time", "y", "x"))
+    xr.Dataset({"u": u.transpose(*order), "v": -u}).to_netcdf(
+        tmp_path / "flow.nc", engine="h5netcdf"
+    )
+    expected = np.asarray(make_windows(xr.load_dataset(tmp_path / "flow.nc"), length=3)[0])
+    reads, read = [], _reordered.Reordered.__getitem__
+    monkeypatch.setattr(
+        _reordered.Reordered, "__getitem__", lambda *given: reads.append(read(*given)) or reads[-1]
+    )
+    with xr.open_dataset(tmp_path / "flow.nc") as lazy:
+        X, _ = make_windows(lazy[["u"]], length=3)
+        np.testing.assert_array_equal(np.asarray(X)[..., 0], expected[..., 0])
+        assert sum(part.size for part in reads) == u.size * (order[0] != "time")
+        np.testing.assert_array_equal(make_windows(lazy, length=3)[0], expected)
+        if resident < u.nbytes:
+            assert len(pickle.dumps(X)) < u.nbytes / 2
+            np.testing.assert_array_equal(pickle.loads(pickle.dumps(X)), X)

@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 import torch
 from conftest import QUICK, noisy_waves, rms
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 
-from sklearn_bno import BNORegressor, CNNForecaster, make_windows
+from sklearn_bno import BNORegressor, CNNForecaster, forecast, forecast_interval, make_windows
 from sklearn_bno.training import PaperArchitecture
 from sklearn_bno.training._budget import Budget
+from sklearn_bno.training._effort import Costs
 from sklearn_bno.training._muon import orthogonalisers
 
 X, Y = make_windows(noisy_waves(60), length=6)
@@ -211,3 +214,22 @@ def test_muon_applies_its_quintic_to_each_singular_value(shape):
         values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
     update = orthogonalisers((matrix @ matrix.T)[None])[0] @ matrix
     np.testing.assert_allclose(update, (u * values) @ vt, atol=2e-3)
+
+
+@given(st.floats(1e-5, 1), st.floats(0.1, 1e4), st.integers(1, 40))
+def test_measuring_takes_a_bounded_share_of_any_time_limit(step, seconds, horizon):
+    costs = Costs(3 * step, step, horizon)
+    effort = costs.affordable(seconds)
+    assert costs.of(effort) <= 0.2 * seconds or effort == costs.affordable(0)
+    assert costs.affordable(2 * seconds) >= effort
+
+
+def test_a_fit_without_time_to_measure_still_forecasts_and_says_that_its_band_is_raw():
+    record = noisy_waves(100, noise=0.3)
+    model = BNORegressor(max_time=1e-3, verbose=0).fit(*make_windows(record))
+    assert model.history_["train_batch_count"].sum() == 1
+    assert np.isfinite([model.train_loss_, model.validation_loss_]).all()
+    assert forecast(model, record, 2, n_members=3).std(0).min() > 0
+    with pytest.warns(UserWarning, match="no time to calibrate"):
+        low, high = forecast_interval(model, record, 2)
+    assert (low < high).all()

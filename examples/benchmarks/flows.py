@@ -26,6 +26,30 @@ def ks(size):
     return _settled(stepper, 10, 1000)
 
 
+def fronts(size, axes=2):
+    """Return three channels of a chaotic flow: the velocity of Kuramoto-Sivashinsky fronts.
+
+    In 3-D they are the components of the gradient of its potential. In 2-D the third is the
+    Laplacian. Either way the channels determine the state.
+    """
+    length = size / (4 if axes == 2 else 2)
+    stepper = exponax.stepper.KuramotoSivashinsky(axes, length, size, 0.25)
+    advance = jax.jit(exponax.RepeatedStepper(stepper, 2))
+    state, frames = 0.1 * jax.random.normal(jax.random.PRNGKey(0), (1, *[size] * axes)), []
+    for step in range(-200, 200):
+        state = advance(state - state.mean())
+        if step >= 0:
+            fields = list(exponax.derivative(state, length))
+            fields += [exponax.derivative(state, length, order=2).sum(0)] * (3 - axes)
+            frames.append(np.stack(fields, -1))
+    return np.stack(frames)
+
+
+def fronts3d(size):
+    """Return the same in three dimensions."""
+    return fronts(size, 3)
+
+
 def _boussinesq(vorticity, heat, source, buoyancy, diffusivity, interval, frames):
     """Return vorticity and heat on the periodic square of side 2 pi, with y on the first axis."""
     n = len(heat)

@@ -201,6 +201,28 @@ class FNO(Network):
         return errors.square().flatten(1).mean(1).sqrt().mean()
 
 
+class ChannelFNO(FNO):
+    """The same on any grid, for frames whose last axis holds channels."""
+
+    def fit(self, train, stride):
+        self.sizes = train[:: len(train) // 8].reshape(-1, train.shape[-1]).std(0)
+        return super().fit(np.ascontiguousarray(np.moveaxis(train / self.sizes, -1, 1)), stride)
+
+    def build(self, frame):
+        channels, *grid = frame
+        self.model = self.kind(
+            (self.modes,) * len(grid), self.frames * channels, channels, self.width
+        )
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), weight_decay=1e-4)
+
+    def next_frame(self, frames):
+        return frames[:, -1:] + self.model(frames.flatten(1, 2))[:, None]
+
+    def forecast(self, windows, steps):
+        windows = np.moveaxis(windows[:, -self.frames :] / self.sizes, -1, 2)
+        return np.moveaxis(super().forecast(windows, steps), 2, -1) * self.sizes
+
+
 class DrivenFNO(FNO):
     """The same on several runs and channels, given a step's inputs as further channels."""
 

@@ -20,3 +20,6 @@ from ._timeline import Timeline
 from ._units import seconds_in
 from ._unwrap import time_dimension, times_of
 from ._windows import WINDOW_DEFAULTS, Windows, as_windows, cut_windows
+
+# A pickle names a class by its module, and must outlive any private path.
+Windows.__module__ = "sklearn_bno"

@@ -15,6 +15,7 @@ from ._axis import Axis
 from ._labels import Labelled, Labels
 from ._layout import Layout
 from ._missing import check_values
+from ._reordered import Reordered
 from ._storage import by_reference, read_frames
 from ._timeline import Timeline
 from ._unwrap import ramps, time_dimension, times_of, unwrap
@@ -171,10 +172,19 @@ class Run:
             return field
         if isinstance(field, xr.Variable):
             return field.to_numpy()
+        if isinstance(field, Reordered):
+            return np.ascontiguousarray(field[:])
         parts = _memory.chunks(field.shape[0], self.frame_bytes)
         return np.concatenate(
             [read_frames(field, np.arange(part.start, part.stop), self.dtype) for part in parts]
         )
+
+    @functools.cached_property
+    def _readable(self) -> list[Any]:
+        """The fields, with a copy in place of each one on disk whose frames are scattered."""
+        return [
+            f.quick_to_read(self.dtype) if isinstance(f, Reordered) else f for f in self._fields
+        ]
 
     def _find_channels(
         self, frame: tuple[int, ...], channel_axis: int | str | None, thin: bool
@@ -218,7 +228,9 @@ class Run:
         return self._fields[0].shape[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fields": [by_reference(field) for field in self._fields]}
+        state = vars(self) | {"_fields": [by_reference(field) for field in self._fields]}
+        state.pop("_readable", None)
+        return state
 
     @property
     def _stacked(self) -> bool:
@@ -248,7 +260,7 @@ class Run:
 
     def read(self, frames: np.ndarray) -> np.ndarray:
         """Return (frames, channels, *grid) values. They may be the caller's own memory."""
-        fields = [read_frames(field, frames, self.dtype) for field in self._fields]
+        fields = [read_frames(field, frames, self.dtype) for field in self._readable]
         for at, fills in enumerate(self._fills):
             if len(fills):
                 absent = np.isin(fields[at], fills.astype(self.dtype))
@@ -264,6 +276,7 @@ class Run:
         """Return the run on another grid; ``resize`` maps (frames, channels, *grid) values."""
         run = Run.__new__(Run)
         vars(run).update(vars(self), labels=labels, _fills=[])
+        vars(run).pop("_readable", None)
         sizes, position = list(grid), self.layout.channel_position
         if position is not None:
             position = len(grid) if position == len(self.layout.grid) else min(position, len(grid))

@@ -2,10 +2,10 @@
 
 import mmap
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
-import h5py
 import joblib
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -54,7 +54,9 @@ def _reopened(path: str, opener: Callable[..., Any], fingerprint: str, *argument
     return field
 
 
-def _open_hdf5(path: str, name: str) -> h5py.Dataset:
+def _open_hdf5(path: str, name: str) -> Any:
+    import h5py  # Deferred, to keep it out of every import.
+
     return h5py.File(path, "r")[name]
 
 
@@ -83,7 +85,7 @@ def _by_value(field: Any) -> np.ndarray:
 
 def by_reference(field: Any) -> Any:
     """Return what to pickle for an array: its path if it is a large one on disk."""
-    if isinstance(field, h5py.Dataset):
+    if "h5py" in sys.modules and isinstance(field, sys.modules["h5py"].Dataset):
         # A file that is open for writing is locked against other processes.
         if field.file.mode != "r" or field.file.driver != "sec2":
             return _by_value(field)

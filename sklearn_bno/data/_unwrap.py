@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ._labels import Labelled, Labels
+from ._reordered import in_order
 
 _DATED = pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex | xr.CFTimeIndex
 _TIME_NAME = re.compile(r"(t|time|timestamp|date)([^a-z].*)?", re.I)
@@ -133,7 +134,7 @@ def unwrap(data: Labelled) -> tuple[list[Any], Labels]:
         clocks=_clocks(data, time, stamps),
         series=_series(data, time, {*fields, stamps}),
     )
-    arrays = [var.transpose(time, *dims) for var in fields.values()]
+    arrays = [in_order(var, (time, *dims)) for var in fields.values()]
     return arrays, labels
 
 

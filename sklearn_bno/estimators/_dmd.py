@@ -9,10 +9,9 @@ from ..data import Examples, Task, Windows
 from ..nn import GlobalDMD, Traits
 from ..nn.koopman import GrowthBound
 from ..training import (
-    ASSESSED_ROWS,
     BASIS_FRAMES,
+    FULL,
     Choice,
-    Effort,
     Feed,
     ForecastNet,
     GlobalFit,
@@ -140,11 +139,11 @@ class DMDForecaster(BaseForecaster):
         net = ForecastNet.around(MODULES[scope], settings, self._device())
         module = net.module_
         feed = Feed(examples.record, module, net.device, examples.stride)
-        band_rows = int(np.clip(_BAND_VALUES // examples.record.live.size, 4, ASSESSED_ROWS))
-        effort = Effort(ASSESSED_ROWS, band_rows)
+        band_rows = int(np.clip(_BAND_VALUES // examples.record.live.size, 1, FULL.losses))
+        effort = FULL.with_band(band_rows)
         if not isinstance(module, GlobalDMD):
             return Fitted(
-                task, net, *assess(feed, split, held_out_errors(feed, split, effort.rows), effort)
+                task, net, *assess(feed, split, held_out_errors(feed, split, effort.errors), effort)
             )
 
         feed.keep(examples)
@@ -162,7 +161,7 @@ class DMDForecaster(BaseForecaster):
                 ridge=on_head.choose(tail, [choice.rank], [choice.delays]).ridge
             )
         on_head.finish(choice)
-        errors = held_out_errors(feed, split, effort.rows)
+        errors = held_out_errors(feed, split, effort.errors)
         assessment = assess(feed, split, errors, effort)
         basis_of(examples).finish(choice)
         return Fitted(task, net, *assessment.with_errors(after_refit(feed, split, errors)))

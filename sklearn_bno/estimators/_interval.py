@@ -1,9 +1,12 @@
 """The ends of a forecast band."""
 
+import warnings
+
 import numpy as np
+from scipy.special import stdtrit
 
 from ..data import Task, Windows
-from ..training import at_coverage
+from ..training import LEVELS, at_coverage
 from ._fitted import Fitted
 from ._members import error_sizes, uncertainty_of
 
@@ -16,15 +19,19 @@ def _from_members(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the band's middle less the single forecast, and its half-width, in z-scores."""
     uncertainty, feed, steps = uncertainty_of(fitted), fitted.feed(windows), future.shape[1]
-    if uncertainty.quantiles is None:
-        raise ValueError(
-            "This model's max_time left no time to calibrate a band. Fit it again with more."
+    quantiles = uncertainty.quantiles
+    if quantiles is None:
+        warnings.warn(
+            "max_time left no time to calibrate this model's band, so it is the members' spread "
+            "as it is, taken for Gaussian. Check its coverage, or fit with more time.",
+            stacklevel=2,
         )
+        quantiles = stdtrit(uncertainty.n_members - 1, (1 + LEVELS) / 2)[None, None]
     # Every row meets the same errors, so that a band depends on its window alone.
     seeds = np.zeros((len(windows), 1), int)
     chance = uncertainty.chance(steps, error_sizes(fitted, windows), seeds)
     middle, spread = uncertainty.moments(feed, windows.frames(), future, chance)
-    factors = at_coverage(uncertainty.quantiles, coverage)
+    factors = at_coverage(quantiles, coverage)
     factors = factors[np.arange(steps).clip(max=len(factors) - 1)]
     return middle, spread * feed.in_record_order(factors[(..., *[None] * (future.ndim - 3))])
 

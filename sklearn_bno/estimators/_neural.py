@@ -7,6 +7,7 @@ import os
 from typing import Any, ClassVar, TypeVar
 
 import joblib
+import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils import check_random_state
@@ -33,7 +34,9 @@ from ..training import (
     GridArchitecture,
     Options,
     PaperArchitecture,
+    Processes,
     Resume,
+    Team,
     choose_device,
     train,
 )
@@ -98,6 +101,9 @@ callbacks : list of skorch callbacks, default=None
     Called in training. A saved model leaves them out.
 device : str or torch.device, default="auto"
     ``"auto"`` is CUDA where there is one, else the CPU.
+distributed : bool, default=False
+    Whether the processes that ``torchrun`` started share this fit. Each must call ``fit`` with
+    the same record, and all end with the same model. On CUDA each takes a card of its own.
 random_state : int, RandomState or None, default=None
     Seeds the initial weights and the order of the batches.
 verbose : "auto" or int, default="auto"
@@ -163,6 +169,7 @@ class NeuralForecaster(BaseForecaster):
             NONE,
         ],
         "device": [AUTO, Rule("a torch device such as 'cpu' or 'cuda'", _is_device)],
+        "distributed": [BOOLEAN],
         "random_state": RANDOM_STATE,
         "verbose": [AUTO, integer(0), BOOLEAN],
     }
@@ -188,6 +195,7 @@ class NeuralForecaster(BaseForecaster):
         checkpoint_dir: str | os.PathLike[str] | None = None,
         callbacks: Any = None,
         device: str | torch.device = "auto",
+        distributed: bool = False,
         random_state: Any = None,
         verbose: int | str = "auto",
     ) -> None:
@@ -209,6 +217,7 @@ class NeuralForecaster(BaseForecaster):
         self.checkpoint_dir = checkpoint_dir
         self.callbacks = callbacks
         self.device = device
+        self.distributed = distributed
         self.random_state = random_state
         self.verbose = verbose
 
@@ -223,7 +232,12 @@ class NeuralForecaster(BaseForecaster):
         return pd.DataFrame(self.net_.epoch_rows()).set_index("epoch")
 
     def _device(self) -> torch.device:
-        return choose_device(self.device)
+        device = choose_device(self.device)
+        if self.distributed and device == torch.device("cuda"):
+            # A launcher may show each process all cards, or only its own.
+            card = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+            return torch.device("cuda", card)
+        return device
 
     def _options(self) -> Options:
         params = self.get_params(deep=False)
@@ -253,28 +267,47 @@ class NeuralForecaster(BaseForecaster):
         return Fitted.from_plain(state, self._device())
 
     def _learn(self, examples: Examples, task: Task, started: float) -> Fitted:
-        architecture = _ARCHITECTURES[self.architecture](self._options(), examples)
+        team = Processes(self._device()) if self.distributed else Team()
+        incidental = ("checkpoint_dir", "callbacks", "device", "distributed", "verbose")
+        params = {k: v for k, v in self.get_params().items() if k not in incidental}
         fresh = not (self.warm_start and self.__sklearn_is_fitted__())
+        if self.distributed:
+            first_row = examples.record.read(examples.targets[0, :1])
+            team.require_alike(
+                records=(examples.windows, examples.targets, np.array(first_row, order="C")),
+                parameters=(
+                    fresh,
+                    {k: v for k, v in params.items() if k not in ("corrector", "random_state")},
+                ),
+            )
+        architecture = _ARCHITECTURES[self.architecture](self._options(), examples, team)
+
+        def new_settings() -> dict[str, Any]:
+            traits = self._survey(architecture.split.whole, architecture.split.head)
+            return architecture.settings(task, Traits(**traits)) | {"traits": traits}
+
         if fresh:
-            traits = self._survey(*architecture.split[:2])
-            settings = architecture.settings(task, Traits(**traits)) | {"traits": traits}
-            net = ForecastNet.around(architecture.module, settings, self._device())
+            net = ForecastNet.around(
+                architecture.module, team.from_leader(new_settings), self._device()
+            )
         else:
             inputs = {"inputs": list(examples.record.runs[0].inputs)}
             net = self._continued(architecture.asked(task) | inputs, task).net
         resume = None
         if self.checkpoint_dir is not None:
-            incidental = ("checkpoint_dir", "callbacks", "device", "verbose")
-            params = {k: v for k, v in self.get_params().items() if k not in incidental}
             past = None if fresh else self.fitted_.plain()["arrays"]
-            resume = Resume(
-                self.checkpoint_dir, (params, net.get_params_for("module"), past), examples
-            )
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+            identity = params, net.get_params_for("module"), past
+            resume = Resume(self.checkpoint_dir, identity, examples, team)
+        seed = team.from_leader(
+            lambda: int(check_random_state(self.random_state).randint(2**31 - 1))
+        )
         assessment = train(
             net, architecture, fresh=fresh, started=started, seed=seed, resume=resume
         )
-        return Fitted(task, net, *assessment)
+        fitted = Fitted(task, net, *assessment)
+        if not self.distributed:
+            return fitted
+        return Fitted.from_plain(team.from_leader(fitted.plain), self._device())
 
     def _lend_weights(self, kind: type[Estimator], rank: int | None) -> Estimator:
         """Return a fitted estimator of the other kind, with this one's convolutions."""
@@ -391,6 +424,7 @@ class BNORegressor(NeuralForecaster):
         checkpoint_dir: str | os.PathLike[str] | None = None,
         callbacks: Any = None,
         device: str | torch.device = "auto",
+        distributed: bool = False,
         random_state: Any = None,
         verbose: int | str = "auto",
     ) -> None:

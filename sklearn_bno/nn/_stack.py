@@ -16,6 +16,9 @@ from ._tuning import Tuning
 from ._unet import UNet
 from .koopman import Koopman
 
+# More rows than hold this many values in a frame each would only fill memory.
+_VALUES_AT_ONCE = 2**18
+
 #: What the fixed fields give each corrector at each offset, while the weights stay as they are.
 Encodings = dict[tuple[Corrector, tuple[int, ...]], Tensor]
 
@@ -171,6 +174,21 @@ class GridStack(Stack):
 
         It is the mean over the sets of layers, unless those are to take the steps ``in_turn``.
         """
+        at_once = max(1, _VALUES_AT_ONCE // windows[0, 0].numel())
+        if len(windows) > at_once and windows.device.type == "cpu":
+            parts = (slice(at, at + at_once) for at in range(0, len(windows), at_once))
+            return torch.cat(
+                [
+                    self.step(
+                        windows[part],
+                        None if drivers is None else drivers[part],
+                        turn,
+                        encodings,
+                        in_turn=in_turn,
+                    )
+                    for part in parts
+                ]
+            )
         sets = [self.layers, *cast(Sequence[Sequence[Corrector]], self.spares)]
         if in_turn:
             turn, sets = turn // len(sets), [sets[turn % len(sets)]]

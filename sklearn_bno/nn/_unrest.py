@@ -44,7 +44,7 @@ class ErrorScale(NamedTuple):
     @classmethod
     def fit(cls, unrests: Tensor, errors: Tensor, last: int) -> Self:
         """Learn how some steps' errors went with their unrest; the ``last`` ones are usual."""
-        if len(errors) < 4 or math.prod(errors.shape[2:]) < _FEWEST_CELLS:
+        if math.prod(errors.shape[2:]) < _FEWEST_CELLS:
             return cls()
         rough, wrong = (_overall(part).flatten().log() / 2 for part in (unrests, errors.square()))
         slope = torch.cov(torch.stack([rough, wrong]))[0, 1] / (rough.var() + _DISTINCT**2)

@@ -11,7 +11,7 @@ from .._saved import SavedEstimator
 from ..data import Layout, Run, Windows, as_windows, named_axis, read_runs, split_runs
 
 
-class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class RecordTransformer(TransformerMixin, SavedEstimator, auto_wrap_output_keys=None):
     """A step that takes snapshots or ``Windows`` on any grid."""
 
     channel_axis: int | str | None

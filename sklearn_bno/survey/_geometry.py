@@ -1,14 +1,15 @@
 """What kind of flow a record shows, as far as that decides the corrector."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._memory import CHUNK_BYTES, STATISTICS_BYTES
 from ..data import Examples, Record
-from ._sample import in_common_units, probe, sample
+from ._sample import in_common_units, probe, sample, thinning
 
-# Squared, how much more than neighbouring cells the two ends of a periodic axis may differ.
+# An axis is periodic if the mean square difference between its two ends is less than this many
+# times that between other neighbouring cells.
 _SEAM = 2.0
 _SEAM_FRAMES = 64
 _CHARACTER_ROWS = 96
@@ -18,8 +19,8 @@ _MARKED, _LASTING = 0.2, 0.6
 _SMOOTH, _INDUCED = 0.5, 0.4
 # How near, in fluctuations, the last frames must come to one of this many before them.
 _REPEATS, _RECENT_FRAMES = 0.2, 512
-# A record larger than this is not read again to find its fast steps.
-_HASTE_BYTES = 2**30
+# The most steps that are compared with each other.
+_HASTE_ROWS = 2**15
 
 
 def periodic_axes(record: Record, frames: np.ndarray) -> list[bool]:
@@ -95,7 +96,8 @@ def character(examples: Examples) -> Character:
     record = examples.record
     rows = examples.spaced(max(8, min(_CHARACTER_ROWS, STATISTICS_BYTES // record.frame_bytes)))
     table = np.c_[rows.windows[:, -2:], rows.targets[:, 0]]
-    values = record.filled(table.ravel()).reshape(*table.shape, *record.live.shape)
+    some: Any = (..., *[slice(None, None, thinning(record.layout.grid))] * len(record.layout.grid))
+    values = np.stack([record.filled(row)[some] for row in table])
     values = values - values.mean((0, 1, *range(3, values.ndim)), keepdims=True, dtype=np.float64)
     peaks = np.abs(values).max((0, 1, *range(3, values.ndim)), keepdims=True)
     values = (values / np.where(peaks > 0, peaks, 1)).astype(np.float32)
@@ -122,7 +124,7 @@ def character(examples: Examples) -> Character:
 
 def haste(steps: Examples) -> np.ndarray:
     """Return how much each row's next frame differs from its last, over the usual difference."""
-    if len(steps) * max(steps.record.frame_bytes, 2**15) > _HASTE_BYTES:
+    if len(steps) > _HASTE_ROWS:
         return np.ones(len(steps))
     frames, places = np.unique(
         np.r_[steps.windows[:, -1], steps.targets[:, 0]], return_inverse=True

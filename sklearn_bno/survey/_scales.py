@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _memory
 from ..data import Axis, Examples, Record
-from ._sample import sample
+from ._sample import sample, thinning
 
 # How far the fluctuations of like cells may differ: of sensors, and between neighbours along
 # an axis without positions. And by how many fluctuations their means may.
@@ -101,7 +101,14 @@ def held_variables(examples: Examples, scale: np.ndarray) -> np.ndarray | None:
     if scale.size == 1 or len(table) < 16:
         return None
     table = table[sample(np.arange(len(table)), max(16, 2**18 // record.live.size))]
-    lagged = np.stack([_by_variable(record.filled(column), scale.shape) for column in table.T])
+    # Along the axes that a variable spans, some cells of a large grid are enough.
+    spanned = [size for size, own in zip(record.layout.shape, scale.shape, strict=True) if own == 1]
+    every = thinning(spanned)
+    some = (slice(None, None, every if own == 1 else 1) for own in scale.shape)
+    index = (slice(None), *some)
+    lagged = np.stack(
+        [_by_variable(record.filled(column)[index], scale.shape) for column in table.T]
+    )
     flags = np.array(
         [(v == v.round()).all() and 1 < len(np.unique(v)) <= _FLAG_VALUES for v in lagged[-1]]
     )

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.signal import savgol_filter
 
 from .. import _memory
 from ..data import Examples, Record
@@ -148,6 +147,8 @@ def _project(
 
 def trend_levels(examples: Examples, trend: dict[str, Any], cycles: Cycles | None) -> np.ndarray:
     """Return the smoothed strength of a trend's pattern in each frame that the examples use."""
+    from scipy.signal import savgol_filter  # Deferred, since few records have a trend.
+
     record, frames = examples.record, examples.frames()
     levels, span = (
         np.zeros(len(record)),

@@ -9,12 +9,14 @@ from skorch.callbacks import Callback
 
 from ..data import Examples, Split, Task
 from ..nn import Network, Traits
-from ._assessment import Assessment, Effort, assess
+from ._assessment import Assessment, assess
 from ._budget import Budget
+from ._effort import Effort
 from ._errors import Errors
 from ._feed import Feed
 from ._options import Options
 from ._rows import Rows
+from ._team import Team
 
 Module = TypeVar("Module", bound=Network)
 
@@ -27,8 +29,8 @@ class Architecture(ABC, Generic[Module]):
 
     kernel_size: ClassVar[int]
 
-    def __init__(self, options: Options, examples: Examples) -> None:
-        self.options = options
+    def __init__(self, options: Options, examples: Examples, team: Team) -> None:
+        self.options, self.team = options, team
         self.split = self._split(examples)
 
     @abstractmethod
@@ -55,16 +57,16 @@ class Architecture(ABC, Generic[Module]):
     def settings(self, task: Task, traits: Traits) -> dict[str, Any]:
         """Return all arguments of a new module, but for its traits."""
 
-    def before(self, module: Module, feed: Feed, *, fresh: bool) -> None:
-        """Learn what needs no gradient."""
+    def before(self, module: Module, feed: Feed, effort: Effort, *, fresh: bool) -> None:
+        """Learn what needs no gradient. The leader's stack is then copied to all processes."""
 
     @abstractmethod
-    def rows(self, module: Module, feed: Feed) -> tuple[Rows, Rows]:
-        """Return what to train on, and what to validate on after each epoch."""
+    def rows(self, module: Module, feed: Feed, count: int) -> tuple[Rows, Rows]:
+        """Return what to train on, and about ``count`` rows to validate on after each epoch."""
 
     @abstractmethod
     def batch_size(self, rows: int) -> int:
-        """Return the examples in a step, unless the options give that."""
+        """Return the examples in a step of all processes, unless the options give that."""
 
     def callbacks(self, module: Module, *, validated: bool) -> list[Callback]:
         """Return what else happens in its training."""
@@ -97,8 +99,8 @@ class Architecture(ABC, Generic[Module]):
         """Yield more training for a measured module, within what is left of the whole budget."""
         yield from ()
 
-    def after(self, module: Module, feed: Feed, count: int) -> None:
-        """Finish a module that was trained on the head, by ``count`` rows of the tail."""
+    def after(self, module: Module, feed: Feed, effort: Effort) -> None:
+        """Finish a module that was trained on the head, by the tail."""
 
     @property
     def spends_reserve(self) -> bool:

@@ -8,24 +8,14 @@ import numpy as np
 
 from ..data import Examples, Split
 from ._calibration import calibrate
+from ._effort import CALIBRATED_LEADS, Effort
 from ._errors import Errors
 from ._feed import Feed
 from ._uncertainty import Uncertainty
 
-#: Held-out rollouts reach at least this lead, whatever the horizon.
-CALIBRATED_LEADS = 9
-#: Rows of each part that are measured when time allows.
-ASSESSED_ROWS = 64
 _ERROR_VALUES = 2**23
 # A small grid has few neighbours to steady a spread, and takes more members for its band.
 _MEMBER_VALUES, _FEWEST_MEMBERS, _MOST_MEMBERS = 2**9, 16, 64
-
-
-class Effort(NamedTuple):
-    """How many rows of each part measure a model, and how many calibrate its band."""
-
-    rows: int
-    band_rows: int
 
 
 class Assessment(NamedTuple):
@@ -68,15 +58,15 @@ def _mean_square(errors: np.ndarray, sizes: np.ndarray | None) -> float:
 def rows_reaching(examples: Examples, lead: int, count: int) -> Examples:
     """Return evenly spaced rows: those with targets up to a lead, unless they are few."""
     complete = examples.reaching(min(lead, examples.targets.shape[1]))
-    return (complete if len(complete) >= count // 4 else examples.reaching(1)).spaced(count)
+    return (complete if len(complete) >= max(1, count // 4) else examples.reaching(1)).spaced(count)
 
 
 def assess(feed: Feed, split: Split, kept: Errors | None, effort: Effort) -> Assessment:
     """Measure evenly spaced rows of the head and of the reserve."""
     head, reserve = split.head, split.reserve
     horizon, layout = head.horizon, head.record.layout
-    leads = min(max(CALIBRATED_LEADS, horizon), reserve.targets.shape[1])
-    rows = min(effort.rows, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
+    leads = min(max(CALIBRATED_LEADS * (effort.losses > 1), horizon), reserve.targets.shape[1])
+    rows = min(effort.losses, max(4, _ERROR_VALUES // (leads * head.record.live.size)))
     errors = _errors(feed, reserve.reaching(1).spaced(rows), leads)
     losses = {
         "train_loss": _mean_square(
@@ -93,7 +83,7 @@ def assess(feed: Feed, split: Split, kept: Errors | None, effort: Effort) -> Ass
     squares = np.nan_to_num(squares[~np.isnan(squares).all(1)])
     members = int(np.clip(_MEMBER_VALUES // head.record.live.size, _FEWEST_MEMBERS, _MOST_MEMBERS))
     uncertainty = Uncertainty(kept.values, tuple(kept.scale), squares, members)
-    quantiles = calibrate(
-        feed, uncertainty, kept.of_tail, split.whole, reserve.reaching(1), effort.band_rows
-    )
-    return Assessment(losses, replace(uncertainty, quantiles=quantiles))
+    if effort.short:
+        quantiles = calibrate(feed, uncertainty, kept.of_tail, split, effort)
+        uncertainty = replace(uncertainty, quantiles=quantiles)
+    return Assessment(losses, uncertainty)

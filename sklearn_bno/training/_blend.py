@@ -10,7 +10,8 @@ from ..data import Examples, Split
 from ..nn import UNTRUSTED, Batch, GridBNO
 from ..nn.koopman import GlobalKoopman, combine, precise
 from ._architecture import USUAL_RANK
-from ._assessment import CALIBRATED_LEADS, rows_reaching
+from ._assessment import rows_reaching
+from ._effort import CALIBRATED_LEADS
 from ._feed import Feed
 from ._global_fit import GlobalFit
 from ._options import Options
@@ -24,7 +25,7 @@ _EXPLAINED = 0.3
 _HURRIED_SECONDS = 10
 _BASIS_FRAMES = 512
 # The operator must not cost more as the record grows, nor its modes outgrow memory.
-_MAX_ROWS = 4096
+_MAX_ROWS, _SAMPLES_READ = 4096, 4
 _MODE_VALUES = 2**23
 
 
@@ -44,7 +45,9 @@ class Blend:
         # One frame is spared to try the operator on.
         delays = np.clip(_DELAYS, 1, max(1, module.length - 1)).tolist()
         ranks = [rank] if hurried else [*_RANKS, rank]
-        choice = on_head.choose(split.tail, ranks, delays, 24 if hurried else 96)
+        choice = on_head.choose(
+            split.tail, ranks, delays, min(24 if hurried else 96, feed.sample_frames // 8 + 2)
+        )
         on_head.finish(choice)
         self._final = copy.deepcopy(module.record_koopman)
         self._basis(self._final, last, choice.rank).finish(choice)
@@ -66,7 +69,8 @@ class Blend:
         module.koopman.rank = _WINDOW_RANKS[int(np.argmin(errors)) if clear else 0]
 
     def _basis(self, koopman: GlobalKoopman, part: Examples, rank: int) -> GlobalFit:
-        part = part[-_MAX_ROWS:] if len(part.record.runs) == 1 else part.spaced(_MAX_ROWS)
+        count = min(_MAX_ROWS, _SAMPLES_READ * self._feed.sample_frames)
+        part = part[-count:] if len(part.record.runs) == 1 else part.spaced(count)
         factor = 1 / self._module.stack.statistics.fluctuation
         return GlobalFit(
             koopman,

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import Examples
+from ..data import Examples, Split
+from ._effort import BAND_LEADS, Effort
 from ._feed import Feed
 from ._uncertainty import LEVELS, Uncertainty
 
-# Many short rollouts are made, and a few long ones.
-_SHORT, _LONG, _LONG_SHARE = 3, 24, 0.375
+_SHORT, _LONG = BAND_LEADS
 # The few long rollouts of a reserve misjudge a band's width by up to this share.
 _CHANCE = 0.18
 _USUAL_LEVEL = int(np.searchsorted(LEVELS, 0.9 - 1e-9))
-_SAMPLE = 4096
+_ENOUGH_ROWS, _SAMPLE = 4, 4096
 
 
 def _scores(feed: Feed, uncertainty: Uncertainty, rows: Examples) -> np.ndarray:
@@ -64,29 +64,25 @@ def _quantiles(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def calibrate(
-    feed: Feed,
-    uncertainty: Uncertainty,
-    of_tail: int,
-    whole: Examples,
-    reserve: Examples,
-    count: int,
+    feed: Feed, uncertainty: Uncertainty, of_tail: int, split: Split, effort: Effort
 ) -> np.ndarray:
-    """Return (leads, channels, levels) quantiles, from about ``count`` rows of the reserve."""
+    """Return (leads, channels, levels) quantiles. The first ``of_tail`` errors are the tail's."""
+    whole, reserve = split.whole, split.reserve.reaching(1)
     # With the reserve's own errors, members flatter the band. Without them they have half the
     # errors that they will have, and a long rollout does worse. So those take each in turn.
     blind = replace(uncertainty, errors=uncertainty.errors[:of_tail])
-    parts = [_scores(feed, blind, _reaching(whole, reserve, _SHORT, count))]
-    rows = _reaching(whole, reserve, _LONG, max(2, round(_LONG_SHARE * count)))
+    parts = [_scores(feed, blind, _reaching(whole, reserve, _SHORT, effort.short))]
+    rows = _reaching(whole, reserve, _LONG, effort.long)
     if rows.targets.shape[1] > _SHORT:
         turns = [blind, uncertainty][: len(rows)]
         parts += [_scores(feed, kind, rows[at::2]) for at, kind in enumerate(turns)]
     found, perfect = _quantiles(parts)
-    if feed.module.centred:
-        return found.astype(np.float32)
-    # A network has few long rollouts. A difference from perfect members that chance
-    # explains is dropped, and a large one is kept.
+    # From few rollouts, a difference from perfect members that chance explains is dropped, and a
+    # large one is kept. Those of a DMD are not expected to be perfect.
+    doubtful = slice(
+        _SHORT if effort.short >= _ENOUGH_ROWS else 0, 0 if feed.module.centred else None
+    )
     with np.errstate(all="ignore"):
-        excess = np.log(found / perfect)[_SHORT:, :, _USUAL_LEVEL, None]
-        dropped = np.nan_to_num(excess * np.minimum(1, (_CHANCE / excess) ** 2))
-    found[_SHORT:] /= np.exp(dropped)
+        excess = np.log(found / perfect)[doubtful, :, _USUAL_LEVEL, None]
+        found[doubtful] /= np.exp(np.nan_to_num(excess * np.minimum(1, (_CHANCE / excess) ** 2)))
     return found.astype(np.float32)

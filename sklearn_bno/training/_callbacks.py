@@ -24,14 +24,19 @@ class Spend(Callback):
     def on_train_begin(self, net: ForecastNet, **_: Any) -> None:
         net.budget_.start_clock()
 
-    def on_batch_end(self, net: ForecastNet, batch: Any, training: bool, **_: Any) -> None:
+    def on_batch_end(self, net: ForecastNet, training: bool, rows: int, **_: Any) -> None:
+        # An epoch's loss weighs its batches by this, and must be the same in every process.
+        net.history.record_batch(f"{'train' if training else 'valid'}_batch_size", rows)
         if training:
-            net.budget_.examples += len(batch[0])
+            net.budget_.examples += rows
             net.budget_.steps += 1
-            net.budget_.read_clock()
+            self.on_epoch_end(net)
 
     def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
-        net.budget_.read_clock()
+        budget = net.budget_
+        budget.read_clock()
+        if math.isfinite(budget.max_seconds):
+            budget.seconds = net.team_.leaders_time(budget.seconds)
 
 
 class Rates(Callback):

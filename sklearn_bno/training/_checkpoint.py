@@ -19,6 +19,7 @@ from ..data import Examples, Forcing
 from ..nn import set_tensors, tensors_of
 from ..survey import describe_inputs
 from ._net import ForecastNet
+from ._team import Team
 
 # Writing stays under this share of the time.
 _TIME_SHARE = 0.02
@@ -45,24 +46,29 @@ def _state_of(callback: Callback) -> dict[str, Any]:
     return state
 
 
+def _digest(identity: Any, examples: Examples) -> str:
+    record, used = examples.record, examples.frames()
+    digest = hashlib.sha256(joblib.hash((identity, examples.windows, examples.targets)).encode())
+    for part in chunks(len(used), record.frame_bytes):
+        digest.update(np.ascontiguousarray(record.read(used[part])).data)
+    specs = describe_inputs(examples)
+    for part in chunks(len(used) if specs else 0, record.frame_bytes):
+        digest.update(joblib.hash(Forcing(record, specs, 1).steps(used[part], 0, 1)).encode())
+    return digest.hexdigest()[:32]
+
+
 class Resume(Callback):
     """Keeps the state of a fit, and of the callbacks before this one, in one file.
 
-    The file is named after the fit's options and data, so that no other fit finds it.
+    The file is named after the fit's options and data, so that no other fit finds it. Only the
+    leader touches it.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], identity: Any, examples: Examples) -> None:
-        record, used = examples.record, examples.frames()
-        digest = hashlib.sha256(
-            joblib.hash((identity, examples.windows, examples.targets)).encode()
-        )
-        for part in chunks(len(used), record.frame_bytes):
-            digest.update(np.ascontiguousarray(record.read(used[part])).data)
-        specs = describe_inputs(examples)
-        for part in chunks(len(used) if specs else 0, record.frame_bytes):
-            digest.update(joblib.hash(Forcing(record, specs, 1).steps(used[part], 0, 1)).encode())
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        self._stem = Path(folder) / digest.hexdigest()[:32]
+    def __init__(
+        self, folder: str | os.PathLike[str], identity: Any, examples: Examples, team: Team
+    ) -> None:
+        team.from_leader(lambda: Path(folder).mkdir(parents=True, exist_ok=True))
+        self._stem = Path(folder) / team.from_leader(lambda: _digest(identity, examples))
         self._next_write, self._stage = 0.0, 0
 
     @property
@@ -75,9 +81,9 @@ class Resume(Callback):
 
     def on_train_begin(self, net: ForecastNet, **_: Any) -> None:
         """Take up the saved state, if there is one."""
-        if not self.path.exists():
+        if not net.team_.from_leader(self.path.exists):
             return
-        state = torch.load(self.path, map_location="cpu", weights_only=True)
+        state = net.team_.from_leader(lambda: torch.load(self.path, "cpu", weights_only=True))
         set_tensors(net.module_.get_submodule("stack"), state["weights"])
         net.optimizer_.load_state_dict(state["optimizer"])
         net.set_epoch_rows(state["history"])
@@ -96,7 +102,7 @@ class Resume(Callback):
     def on_epoch_end(self, net: ForecastNet, **_: Any) -> None:
         """Write the state, unless that was done very recently and the stage goes on."""
         start = time.perf_counter()
-        if start < self._next_write and net.budget_.progress < 1:
+        if not net.team_.leads or (start < self._next_write and net.budget_.progress < 1):
             return
         state = {
             "weights": tensors_of(net.module_.get_submodule("stack")),

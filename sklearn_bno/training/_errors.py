@@ -10,8 +10,8 @@ from ..data import Examples, Split
 from ..nn import ErrorScale, Network, pool_onto
 from ._feed import Feed
 
-#: The most errors that are kept, and the most values in them unless that leaves under 4.
-MOST_ERRORS, _MOST_VALUES = 64, 2**22
+# The most values in the errors that are kept, unless that leaves under 4 frames.
+_MOST_VALUES = 2**22
 # They come from stretches of this many steps, so that members can follow them in order.
 _STRETCH = 8
 # An operator whose errors fall by more than this has learned the rows by heart.
@@ -70,14 +70,14 @@ def _completed(feed: Feed, errors: np.ndarray) -> np.ndarray:
 
 def held_out_errors(feed: Feed, split: Split, count: int) -> Errors | None:
     """Return the errors of a module that has learned the head alone, on up to ``count`` rows."""
-    count = max(4, min(count, MOST_ERRORS, _MOST_VALUES // split.whole.record.live.size))
+    count = min(count, max(4, _MOST_VALUES // split.whole.record.live.size))
     parts = [split.tail] if split.reserve is split.tail else [split.tail, split.reserve]
     parts = [_stretches(part, count // len(parts)) for part in parts]
     windows, targets = np.vstack([p.windows for p in parts]), np.vstack([p.targets for p in parts])
     if not len(rows := replace(split.tail, windows=windows, targets=targets)):
         return None
     errors, scale = torch.from_numpy(_completed(feed, _one_step_errors(feed, rows))), ErrorScale()
-    if (unrests := feed.unrests(rows.windows)) is not None:
+    if len(rows) >= 4 and (unrests := feed.unrests(rows.windows)) is not None:
         scale = ErrorScale.fit(unrests, errors, len(parts[-1]))
         errors /= scale(unrests)
     return Errors(errors.numpy(), scale, len(parts[0]))

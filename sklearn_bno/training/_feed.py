@@ -20,6 +20,8 @@ _BATCH_BYTES = 2**25
 _ACCELERATOR_FACTOR = 32
 _MAX_ROWS = 1024
 _MEMBER_BYTES = 2**30
+# The size of a sample for each second of a time limit, which keeps its cost to a few percent.
+_BYTES_PER_SECOND = 2**23
 
 
 class Chance(NamedTuple):
@@ -164,7 +166,7 @@ class Feed:
         """Yield rows with a range of members, and their (rows, members, steps, ...) futures."""
         self.module.eval()
         errors, growth = self._send(chance.errors), self._send(chance.growth)
-        member_bytes = (self.module.frames_per_row + 3 * steps) * self.record.frame_bytes
+        member_bytes = (2 * windows.shape[1] + 4 * steps) * self.record.frame_bytes
         for rows, batch in self.batches(windows, steps, 2 * steps, count) if len(windows) else ():
             drawn = lots(chance.seeds[rows], count, steps)
             for part in _memory.chunks(count, len(rows) * member_bytes, _MEMBER_BYTES):
@@ -212,19 +214,27 @@ class Feed:
         values = self.module.prepare(frames, None if live is None else live[:, None])[:, 0]
         if not (record.has_mask or record.holed.any()):
             return values, None
-        absent = self._tensor(np.isnan(record.read(numbers))).float()
-        return values, resample(absent, values.shape[2:]) > 0.5
+        if record.holed[numbers].any():
+            absent = np.isnan(record.read(numbers))
+        else:
+            absent = np.broadcast_to(~record.live_in(numbers), (len(numbers), *record.live.shape))
+        return values, resample(self._tensor(absent).float(), values.shape[2:]) > 0.5
 
-    def keep(self, examples: Examples) -> None:
-        """Prepare the examples' frames once, if they fit in memory, for all later use."""
+    def keep(self, examples: Examples, seconds: float | None = None) -> None:
+        """Prepare the examples' frames once for all later use, if memory and a time limit allow."""
         used, trend = examples.frames(), self.module.traits.trend
         if trend is not None:
             self._levels = trend_levels(examples, trend, self._cycles)
         first, missing = self._prepare(used[:1])
-        self.shape, self._frame_bytes = first.shape[1:], first.nbytes
+        affordable = (seconds or math.inf) * _BYTES_PER_SECOND
+        self.shape, read = first.shape[1:], self.record.frame_bytes
+        #: How many frames a sample may hold.
+        self.sample_frames = max(
+            2, int(min(_memory.SAMPLE_BYTES / first.nbytes, affordable / read))
+        )
         on_card = self.device.type == "cuda"
         room = torch.cuda.mem_get_info(self.device)[0] // 2 if on_card else _memory.RESIDENT_BYTES
-        if len(used) * first.nbytes > room:
+        if len(used) * first.nbytes > room or len(used) * read > 8 * affordable:
             return
         places = np.zeros(len(self.record), int)
         places[used] = np.arange(len(used))
@@ -255,6 +265,11 @@ class Feed:
             frames[torch.from_numpy(np.flatnonzero(numbers < 0))] = math.nan
         return frames.unflatten(0, numbers.shape)
 
+    def training_batch(self, windows: np.ndarray, targets: np.ndarray | None = None) -> Batch:
+        """Return prepared windows, with the inputs of the next step and any targets."""
+        wanted = None if targets is None else self.prepared(targets, as_targets=True)
+        return Batch(self.prepared(windows), targets=wanted, drive=self.drive(windows[:, -1], 0, 1))
+
     def seen(self) -> Tensor:
         """Return which cells of a prepared frame hold values."""
         # Where bodies differ, any cell may hold flow in another run.
@@ -272,7 +287,7 @@ class Feed:
 
     def some(self, numbers: np.ndarray, count: int) -> Tensor:
         """Return at most ``count`` prepared frames, and fewer if they are large."""
-        numbers = sample(numbers, min(count, _memory.SAMPLE_BYTES // self._frame_bytes))
+        numbers = sample(numbers, min(count, self.sample_frames))
         frames = self.prepared(numbers[:1]).new_empty(len(numbers), *self.shape)
         for part in _memory.chunks(len(numbers), self.record.frame_bytes):
             frames[part] = self.prepared(numbers[part])

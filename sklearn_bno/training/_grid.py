@@ -1,7 +1,6 @@
 """The default network: its size, its training and its Koopman side."""
 
 import copy
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,22 +9,24 @@ import numpy as np
 import torch
 from skorch.callbacks import Callback
 
-from .._memory import CHUNK_BYTES, SAMPLE_BYTES
+from .._memory import CHUNK_BYTES
 from ..data import MANY_RUNS, Examples, Split, Task
 from ..nn import GridBNO, GridNetwork, Traits, Tuning, inverse_gradient
-from ..survey import Character, character, haste, periodic_axes
+from ..survey import character, haste, periodic_axes
 from ._architecture import USUAL_RANK, Architecture
 from ._blend import Blend
 from ._budget import Budget
 from ._callbacks import InputNoise, Stall
+from ._effort import Effort
 from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
+from ._options import Options
 from ._plan import corrector_form, is_light, is_short, patch_of
 from ._rows import Rows
+from ._team import Team
 
 _STATISTICS_FRAMES = 1024
-_VALIDATION_ROWS = 64
 # A CPU is fastest on parts of a batch with about this many values in their last frames.
 _VALUES_AT_ONCE = 2**16
 _WARM_UP = 0.03
@@ -34,7 +35,7 @@ _ADAM_SHARE = 0.3
 _WEIGHT_DECAY = 0.06
 _EXAMPLES = 16_000
 _MAX_EPOCHS = 40
-_BATCH_SIZE, _USUAL_PATCHES = 6, 512
+_BATCH_SIZE, _USUAL_PATCHES, _PATCHES_AT_LEAST = 6, 512, 2560
 # The most noise on a training window, in changes from frame to frame.
 _MOST_NOISE = 0.2
 # The tail of a short record is missed in training, so the head gets only this share.
@@ -44,6 +45,8 @@ _LATEST_STALL = 0.33
 _MOST_SPARES = 4
 # Around a body, further passes still lower the loss of three leads, but not that of a rollout.
 _ENOUGH_EPOCHS = 8
+# A record of more than this many samples is not read again to find its fast steps.
+_SAMPLES_READ = 8
 _MOST_COPIES, _MANY_VALUES = 12, 128
 
 
@@ -64,9 +67,9 @@ class GridArchitecture(Architecture[GridNetwork]):
             fraction = float(np.clip(24 / len(examples), 0.1, 0.2))
         return examples.divided(fraction)
 
-    @functools.cached_property
-    def _character(self) -> Character:
-        return character(self.split.head)
+    def __init__(self, options: Options, examples: Examples, team: Team) -> None:
+        super().__init__(options, examples, team)
+        self._character = team.from_leader(lambda: character(self.split.head))
 
     @property
     def _is_short(self) -> bool:
@@ -99,10 +102,10 @@ class GridArchitecture(Architecture[GridNetwork]):
         )
         return settings | form | {"spares": 0, "tuning": Tuning()._asdict()}
 
-    def before(self, module: GridNetwork, feed: Feed, *, fresh: bool) -> None:
+    def before(self, module: GridNetwork, feed: Feed, effort: Effort, *, fresh: bool) -> None:
         """Measure the flow, and fit the record's operator."""
         head, flow = self.split.head, module.stack.statistics
-        if fresh:
+        if fresh and self.team.leads:
             pairs = head.spaced(max(2, min(64, CHUNK_BYTES // head.record.frame_bytes)))
             changes = feed.prepared(pairs.targets[:, 0]) - feed.prepared(pairs.windows[:, -1])
             flow.measure(feed.some(head.frames(), _STATISTICS_FRAMES), changes, feed.seen())
@@ -117,7 +120,12 @@ class GridArchitecture(Architecture[GridNetwork]):
             patch_of(plane, module.stack.periodic, len(flow.seen))
         )
         self._blend = None
-        if isinstance(module, GridBNO) and len(self.split.tail):
+        if (
+            isinstance(module, GridBNO)
+            and len(self.split.tail)
+            and effort.blend
+            and self.team.leads
+        ):
             self._blend = Blend(module, feed, self.split, self._last_part, self.options)
 
     def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
@@ -126,7 +134,7 @@ class GridArchitecture(Architecture[GridNetwork]):
             return
         frames, count = (
             whole.frames(),
-            min(_STATISTICS_FRAMES, SAMPLE_BYTES // (4 * feed.shape.numel())),
+            min(_STATISTICS_FRAMES, feed.sample_frames),
         )
         runs = np.split(frames, 1 + np.flatnonzero(np.diff(whole.record.run_of(frames))))
         runs = [run[(run - run[-1]) % whole.stride == 0][-count:] for run in runs]
@@ -143,7 +151,9 @@ class GridArchitecture(Architecture[GridNetwork]):
         """
         steps = part.transitions(module.reads, within_rows=part.continuous)
         # Among few values, a large change is as likely to be noise.
-        copies = haste(steps) if feed.shape.numel() >= _MANY_VALUES else np.ones(len(steps))
+        copies = np.ones(len(steps))
+        if feed.shape.numel() >= _MANY_VALUES and len(steps) <= _SAMPLES_READ * feed.sample_frames:
+            copies = self.team.from_leader(lambda: haste(steps))
         if module.traits.is_forced:
             runs, some = part.record.run_of(steps.windows[:, -1]), steps.spaced(256).windows[:, -1]
             changed = [feed.forcing.steps(end[None], 0, 1).changed.item() for end in some]
@@ -151,18 +161,18 @@ class GridArchitecture(Architecture[GridNetwork]):
             copies[forced] = copies[forced].clip((~forced).sum() // max(1, forced.sum()))
         return steps[np.repeat(np.arange(len(steps)), copies.astype(int).clip(1, _MOST_COPIES))]
 
-    def rows(self, module: GridNetwork, feed: Feed) -> tuple[Rows, Rows]:
-        head, tail = self.split.head, self.split.tail
-        valid = tail.spaced(_VALIDATION_ROWS).transitions(module.reads, within_rows=False)
-        train = self._steps_of(module, feed, head)
-        return self._rows(module, feed, train), self._rows(
-            module, feed, valid.spaced(_VALIDATION_ROWS)
-        )
+    def rows(self, module: GridNetwork, feed: Feed, count: int) -> tuple[Rows, Rows]:
+        valid = self.split.tail.spaced(count).transitions(module.reads, within_rows=False)
+        train = self._steps_of(module, feed, self.split.head)
+        return self._rows(module, feed, train), self._rows(module, feed, valid.spaced(count))
 
     def batch_size(self, rows: int) -> int:
         """Take fewer large frames, and more small ones if there are plenty."""
         size = _BATCH_SIZE * math.sqrt(_USUAL_PATCHES / self._patches)
-        return round(float(np.clip(size, 2, np.clip(rows // 150, _BATCH_SIZE, 16))))
+        size = float(np.clip(size, 2, np.clip(rows // 150, _BATCH_SIZE, 16)))
+        # A process needs enough rows to outweigh the fixed cost of a step.
+        each = max(size / self.team.size, min(size, _PATCHES_AT_LEAST / self._patches), 1)
+        return round(each) * self.team.size
 
     @property
     def _is_free(self) -> bool:
@@ -256,10 +266,10 @@ class GridArchitecture(Architecture[GridNetwork]):
         examples = _EXAMPLES * np.clip(math.sqrt(_USUAL_PATCHES / self._patches), 1, 2)
         return Budget(max_examples=min(int(examples), _MAX_EPOCHS * rows))
 
-    def after(self, module: GridNetwork, feed: Feed, count: int) -> None:
+    def after(self, module: GridNetwork, feed: Feed, effort: Effort) -> None:
         """Weigh the branches."""
         if self._blend is not None:
-            self._blend.calibrate(count)
+            self._blend.calibrate(effort.blend)
 
     def refit(self, module: GridNetwork) -> bool:
         if self._blend is not None:

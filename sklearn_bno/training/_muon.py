@@ -1,6 +1,7 @@
 """Muon for convolution kernels, beside Adam for all other weights."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -39,6 +40,10 @@ class Muon(torch.optim.Optimizer):
     ``torch.optim.Muon`` takes only 2-D weights and iterates in bfloat16, which most
     CPUs emulate slowly.
     """
+
+    # torch shields these from its compiler, whose import would add most of a second to a first fit.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    zero_grad = inspect.unwrap(torch.optim.Optimizer.zero_grad)
 
     def __init__(self, params: Iterable[Any], lr: float) -> None:
         # A group's rate is its ``share`` of ``lr``, so that any scheduler keeps their ratio.

@@ -15,6 +15,7 @@ from ..nn import Batch, Forecaster
 from ._budget import Budget
 from ._environment import own_settings
 from ._rows import Passes, Rows, in_order, shuffled
+from ._team import Team
 
 
 class _Finished(Exception):
@@ -49,11 +50,13 @@ class ForecastNet(NeuralNet):
         optimizer: torch.optim.Optimizer,
         budget: Budget,
         seed: int,
+        team: Team,
     ) -> None:
         """Run skorch's loop, with the callbacks and the batch size that have been set."""
         with self._current_init_context("optimizer"):
             self.criterion_, self.optimizer_ = criterion, optimizer
         self.rows_, self.valid_rows_, self.budget_, self.seed_ = train, valid, budget, seed
+        self.team_ = team
         self.lr = optimizer.defaults["lr"]
         self.max_epochs = budget.max_epochs(len(train), self.batch_size)
         self._initialize_callbacks()
@@ -86,7 +89,11 @@ class ForecastNet(NeuralNet):
         return Passes(
             dataset,
             lambda: shuffled(
-                dataset, self.batch_size, [self.seed_, len(self.history) - 1], self.budget_
+                dataset,
+                self.batch_size,
+                [self.seed_, len(self.history) - 1],
+                self.budget_,
+                self.team_,
             ),
         )
 
@@ -101,7 +108,11 @@ class ForecastNet(NeuralNet):
                 if not isinstance(callback, EarlyStopping):
                     raise
                 stopped = True
-        if stopped or (method_name == "on_epoch_end" and self.budget_.progress >= 1):
+        if method_name == "on_epoch_end":
+            stopped = self.team_.anyone(stopped or self.budget_.progress >= 1)
+            # Unlike machines round differently, and would drift apart.
+            self.team_.copy_leaders(self.module_.get_submodule("stack"))
+        if stopped:
             raise _Finished
 
     def _set_training(self, training: bool = True) -> None:
@@ -122,16 +133,27 @@ class ForecastNet(NeuralNet):
             outputs.append(self.rows_.like_y(output))
         return {"loss": loss, "y_pred": torch.cat(outputs)}
 
-    def train_step_single(self, batch: tuple[Batch, Tensor]) -> dict[str, Tensor]:
-        """Compute the loss and its gradient."""
+    def train_step_single(self, batch: tuple[Batch, Tensor]) -> dict[str, Any]:
+        """Compute the loss and its gradient, over the rows of all processes."""
         self._set_training(True)
-        return self._step(batch[0])
+        step = self._step(batch[0])
+        grads = [w.grad for w in self._trained if w.grad is not None]
+        return step | {"rows": self.team_.average([step["loss"], *grads], len(batch[0]))}
+
+    @property
+    def _trained(self) -> list[Tensor]:
+        return [weight for group in self.optimizer_.param_groups for weight in group["params"]]
 
     @torch.no_grad()
-    def validation_step(self, batch: tuple[Batch, Tensor]) -> dict[str, Tensor]:
+    def validation_step(self, batch: tuple[Batch, Tensor]) -> dict[str, Any]:
         """Compute the loss."""
         self._set_training(False)
-        return self._step(batch[0])
+        step, shared = (
+            self._step(batch[0]),
+            self.valid_rows_ and self.valid_rows_.team is self.team_,
+        )
+        rows = self.team_.average([step["loss"]], len(batch[0]))
+        return step | {"rows": rows if shared else len(batch[0])}
 
     def infer(self, x: Batch) -> Tensor:
         """Return the forecast that a scoring callback compares with ``y``."""

@@ -9,8 +9,9 @@ import torch
 from ..data import Examples, Split, Task
 from ..nn import FILTERS, PaperNetwork, Traits
 from ._architecture import USUAL_RANK, Architecture
-from ._assessment import Assessment, Effort
+from ._assessment import Assessment
 from ._budget import Budget
+from ._effort import Effort
 from ._errors import Errors
 from ._feed import Feed
 from ._losses import MeanSquare
@@ -60,8 +61,10 @@ class PaperArchitecture(Architecture[PaperNetwork]):
             raise ValueError('architecture="paper" takes no inputs. Use architecture="grid".')
         return {"rank": USUAL_RANK} | self.asked(task) | {"max_growth": _MAX_GROWTH}
 
-    def rows(self, module: PaperNetwork, feed: Feed) -> tuple[Rows, Rows]:
-        return _rows(module, feed, self.split.head), _rows(module, feed, self.split.tail)
+    def rows(self, module: PaperNetwork, feed: Feed, count: int) -> tuple[Rows, Rows]:
+        # The paper validates on every row.
+        tail = self.split.tail.spaced(count) if self.options.max_time else self.split.tail
+        return _rows(module, feed, self.split.head), _rows(module, feed, tail)
 
     def batch_size(self, rows: int) -> int:
         return 10
@@ -91,7 +94,7 @@ class PaperArchitecture(Architecture[PaperNetwork]):
         assessment = super().assess(module, feed, errors, effort)
         parts = self.split.whole.split(self._fraction)
         for name, part in zip(("train", "validation"), parts, strict=True):
-            rows = _rows(module, feed, part.spaced(effort.rows))
+            rows = _rows(module, feed, part.spaced(effort.losses))
             batches = (rows[some][0] for some in in_order(rows))
             total = sum(
                 len(x) * MeanSquare(feed.unit())(module.stack(x), x.targets).item() for x in batches

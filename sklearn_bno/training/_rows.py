@@ -13,6 +13,7 @@ from ..data import Examples
 from ..nn import Batch
 from ._budget import Budget
 from ._feed import Feed
+from ._team import Team
 
 # A GPU wants whole batches: this allows the paper's 10 frames of 256 x 128.
 _ACCELERATOR_VALUES = 10 * 2**15
@@ -32,6 +33,8 @@ class Rows(Dataset):
         self._targets, self._first, self._len = targets, first, len(examples)
         self._cells = feed.seen().flatten().nonzero()[:, 0]
         values = values_at_once if feed.device.type == "cpu" else _ACCELERATOR_VALUES
+        #: The processes that share a pass in order.
+        self.team = Team()
         #: The rows that go through the network together.
         self.at_once = max(1, values // math.prod(feed.shape))
 
@@ -49,24 +52,24 @@ class Rows(Dataset):
         return output.detach()[:, self._first].flatten(1).index_select(1, self._cells)
 
     def __getitem__(self, rows: np.ndarray | slice) -> tuple[Batch, Tensor]:
-        targets = self._feed.prepared(self._targets[rows], as_targets=True)
-        windows = self._windows[rows]
-        drive = self._feed.drive(windows[:, -1], 0, 1)
-        return Batch(self._feed.prepared(windows), targets=targets, drive=drive), self._y(rows)
+        return self._feed.training_batch(self._windows[rows], self._targets[rows]), self._y(rows)
 
 
-def in_order(rows: Rows) -> list[slice]:
+def in_order(rows: Rows) -> list[np.ndarray]:
     """Return a pass over some rows, as many at once as is fast."""
-    return [slice(start, start + rows.at_once) for start in range(0, len(rows), rows.at_once)]
+    size, order = rows.at_once * rows.team.size, np.arange(len(rows))
+    return [rows.team.part(order[start : start + size]) for start in range(0, len(rows), size)]
 
 
-def shuffled(rows: Rows, batch_size: int, seed: list[int], budget: Budget) -> Iterator[np.ndarray]:
-    """Yield a random pass over some rows, until the budget is spent."""
+def shuffled(
+    rows: Rows, batch_size: int, seed: list[int], budget: Budget, team: Team
+) -> Iterator[np.ndarray]:
+    """Yield this process's part of a random pass over some rows, until the budget is spent."""
     generator = np.random.default_rng(seed)
     order = generator.permutation(len(rows))
     # A corrector may draw numbers of its own, as dropout does.
-    torch.manual_seed(int(generator.integers(2**31)))
-    batches = (order[start : start + batch_size] for start in range(0, len(order), batch_size))
+    torch.manual_seed(int(generator.integers(2**31)) + team.rank)
+    batches = (team.part(order[at : at + batch_size]) for at in range(0, len(order), batch_size))
     return itertools.takewhile(lambda _: budget.progress < 1, batches)
 
 
