@@ -33,8 +33,8 @@ def fronts(size, axes=2):
     Laplacian. Either way the channels determine the state.
     """
     length = size / (4 if axes == 2 else 2)
-    stepper = exponax.stepper.KuramotoSivashinsky(axes, length, size, 0.25)
-    advance = jax.jit(exponax.RepeatedStepper(stepper, 2))
+    stepper = exponax.stepper.KuramotoSivashinsky(axes, length, size, 0.1)
+    advance = jax.jit(exponax.repeat(stepper, 5))
     state, frames = 0.1 * jax.random.normal(jax.random.PRNGKey(0), (1, *[size] * axes)), []
     for step in range(-200, 200):
         state = advance(state - state.mean())
