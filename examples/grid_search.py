@@ -27,6 +27,8 @@ print("\nMean validation loss for each value:")
 for name in grid:
     print(f"{name:>14}", table.groupby(name)["validation_loss"].mean().round(3).to_dict())
 
+reports.plot_search(search, "rank", "kernel_size").figure.savefig("grid_search.png", dpi=70)
+
 joblib.dump(search.best_estimator_, "best_bno.joblib")
 loaded = joblib.load("best_bno.joblib")
 np.testing.assert_array_equal(forecast(loaded, flow, 9), forecast(search, flow, 9))

@@ -106,8 +106,8 @@ def test_grid_search_example():
 
 
 @pytest.mark.usefixtures("quick")
-@pytest.mark.parametrize("name", ["parameter_sweep", "climate_hindcast"])
-def test_examples_of_new_conditions(name, monkeypatch):
+@pytest.mark.parametrize("name", ["parameter_sweep", "climate_hindcast", "ensemble"])
+def test_examples_that_draw(name, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name])
     names = runpy.run_path(ROOT / "examples" / f"{name}.py")
     assert plt.imread(f"{name}.png").std() > 0

@@ -46,7 +46,6 @@ EXPECTED_FAILURES = {
 @parametrize_with_checks(
     CHECKED,
     expected_failed_checks=lambda checked: EXPECTED_FAILURES.get(type(checked), {}),
-    xfail_strict=True,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

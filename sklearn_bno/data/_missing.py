@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-# How far beyond the range of the other values a marker lies, in that range.
+# A value is taken for a marker of missing data if it lies this many ranges beyond all others.
 _APART = 3
 _MARKERS = (9.969209968386869e36, 32767, 32768, 65535, 2147483647, 2147483648, 3.4028235e38)
 #: The share of frames that a cell may be missing from, and still be relied on.

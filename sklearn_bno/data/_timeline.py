@@ -46,7 +46,9 @@ def _calendar_step(times: pd.Index, steps: np.ndarray) -> pd.DateOffset | None:
         return None
     for rule in map(to_offset, _CALENDAR_RULES):
         parts = (times[:3], times) if len(times) > 3 else ()
-        if parts and all(pd.date_range(p[0], periods=len(p), freq=rule).equals(p) for p in parts):
+        if parts and all(
+            pd.date_range(p[0], periods=len(p), freq=rule, unit=p.unit).equals(p) for p in parts
+        ):
             return rule
     daily = abs(np.median(steps) - _DAY) < 1 and len(set(times.time)) == 1
     weekdays = daily and times.day_of_week.max() < 5 and len(times) >= 10
@@ -116,7 +118,7 @@ class Timeline:
         self._offset = _calendar_step(times, steps)
         usual = np.quantile(steps, 0.5, method="lower")
         if self._offset is not None:
-            every = pd.date_range(times[0], times[-1], freq=self._offset)
+            every = pd.date_range(times[0], times[-1], freq=self._offset, unit=times.unit)
             self.gaps = np.diff(every.get_indexer(times)) != 1
             steps = np.where(np.abs(steps - usual) > _JITTER * usual, usual, steps)
         else:

@@ -149,7 +149,7 @@ def ramps(columns: np.ndarray) -> np.ndarray:
 
 def _time_columns(table: pd.DataFrame) -> list[Hashable]:
     numbers = table.select_dtypes("number")
-    values = numbers[:1000].to_numpy(np.float64, na_value=np.nan)
+    values = numbers.iloc[:1000].to_numpy(np.float64, na_value=np.nan)
     rising = (np.diff(values, axis=0) > 0).all(0)
     return [
         name

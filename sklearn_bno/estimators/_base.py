@@ -185,7 +185,7 @@ class BaseForecaster(RegressorMixin, SavedEstimator):
 
     @property
     def validation_loss_(self) -> float:
-        """The same error on the chronological tail."""
+        """The same error on the last held-out rows, which chose nothing."""
         return self.fitted_.losses["validation_loss"]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -51,13 +51,14 @@ class DMDForecaster(BaseForecaster):
         it is DMD with control. ``"auto"`` is ``"window"`` unless an input changes in time.
     max_growth : "auto", float or None, default="auto"
         How far a forecast may stray from the mean, in multiples of the farthest
-        observed frame. ``"auto"`` allows 2, and more where DMD has proved exact.
+        observed frame. ``"auto"`` allows 2, and more where DMD forecasts the window's
+        own last frame almost exactly.
     cycles : "auto", period, list of periods or None, default="auto"
         Cycles to follow by the record's times. ``"auto"`` takes the year and the day, where the
-        record has dates, covers them twice and is better foreseen with them. A period is
+        record has dates, covers them twice and is forecast better with them. A period is
         ``"year"``, ``"day"``, a duration such as ``"12.42h"``, or a number for a numeric time.
     trend : bool, default=True
-        Whether to carry on a steady trend, where that pays on the end of the record.
+        Whether to extend a steady trend, if that improves forecasts of the end of the record.
 
     Attributes
     ----------
@@ -73,7 +74,8 @@ class DMDForecaster(BaseForecaster):
         The fewest frames that ``forecast`` starts from.
     train_loss_, validation_loss_ : float
         The mean squared error of z-scores over the horizon, on the first 80% of the
-        rows and on the last 20%.
+        rows and on the last 10%. A global operator is measured as fitted on those 80%, and
+        then fitted again on all rows.
 
     Examples
     --------

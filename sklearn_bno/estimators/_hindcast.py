@@ -80,7 +80,9 @@ def hindcast(
     n_members: int | None = None,
     random_state: Any = None,
 ) -> Any:
-    """Forecast from many snapshots of a record, each time from nothing later but the inputs.
+    """Forecast from many snapshots of a record, as if each were its last.
+
+    A forecast uses no snapshot after its start. It does use the later values of any inputs.
 
     Parameters
     ----------

@@ -10,7 +10,8 @@ from ..training import LEVELS, at_coverage
 from ._fitted import Fitted
 from ._members import error_sizes, uncertainty_of
 
-# What an input adds to the band, in its widths, by lying one trained range beyond that range.
+# A band grows by this many times its width when an input is outside its trained range by as much
+# as that range is wide.
 _PER_RANGE = 6.0
 
 

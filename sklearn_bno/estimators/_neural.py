@@ -55,7 +55,7 @@ n_layers : int, default=1
     The number of layers, up to 64. Each refines the forecast of the one before, at about
     the same cost again.
 kernel_size : "auto" or odd int, default="auto"
-    The width of the convolutions: by default 3 on the grid, and the paper's 5.
+    The width of the convolutions. ``"auto"`` is 3, or 5 for ``"paper"``.
 architecture : {"grid", "paper"}, default="grid"
     ``"grid"`` is a U-Net on the true grid, with up to three axes. ``"paper"`` is the
     paper's Table 1 and its training recipe: slower and less accurate, for reference.
@@ -73,25 +73,27 @@ periodic : "auto", bool or sequence of bool, default="auto"
     ``"auto"`` wraps an axis whose two ends move together like neighbouring cells.
 cycles : "auto", period, list of periods or None, default="auto"
     Cycles to follow by the record's times. ``"auto"`` takes the year and the day, where the
-    record has dates, covers them twice and is better foreseen with them. A period is ``"year"``,
+    record has dates, covers them twice and is forecast better with them. A period is ``"year"``,
     ``"day"``, a duration such as ``"12.42h"``, or a number for a numeric time.
 trend : bool, default=True
-    Whether to carry on a steady trend, where that pays on the end of the record.
+    Whether to extend a steady trend, if that improves forecasts of the end of the record.
 max_epochs : "auto" or int, default="auto"
-    Passes over the training examples. ``"auto"`` stops at ``max_time``, or without one
-    after 16,000 examples, or sooner on a short record. What is left when the tail
-    stops improving goes to further networks. For ``"paper"`` it takes 10,000 steps.
+    Passes over the training examples. ``"auto"`` trains until ``max_time``. Without one it trains
+    on 16,000 examples, or on fewer if the record is short. If the network stops improving early,
+    the rest of the budget trains further networks. For ``"paper"`` it takes 10,000 steps.
 max_time : float, default=None
     Seconds for the whole of ``fit``. The learning rate decays to fit them. The number
     of steps then depends on the machine, so a seed no longer fixes the result.
 batch_size : "auto" or int, default="auto"
-    Examples in a step: by default 2 to 16, by the size of a frame, and the paper's 10.
+    Examples in a step, over all processes. ``"auto"`` is 2 to 16, by the size of a frame, and
+    grows with the number of processes. For ``"paper"`` it is 10.
 learning_rate : "auto" or float, default="auto"
-    The highest rate: by default 0.03 for Muon, or less with batches under 6, and the
-    paper's 0.001 for Adam.
+    The highest rate of the schedule. ``"auto"`` is 0.03 for the Muon optimiser, or less with
+    batches under 6. For ``"paper"`` it is 0.001, for Adam.
 validation_fraction : "auto" or float, default="auto"
-    The share of the rows, at the end of the record, that picks the best weights and
-    calibrates forecasts. By default 0.1, up to 0.2 on a short record, and the paper's 0.3.
+    The share of the rows that is held out at the end of the record. The first half of those
+    picks the best weights. The second half measures the model and calibrates its band.
+    ``"auto"`` is 0.1, or up to 0.2 on a short record. For ``"paper"`` it is 0.3.
 warm_start : bool, default=False
     Whether ``fit`` goes on from the fitted weights and scaling, with a new schedule.
 checkpoint_dir : str or path, default=None
@@ -125,8 +127,8 @@ n_features_in_ : int
 min_length_ : int
     The fewest frames that ``forecast`` starts from.
 train_loss_, validation_loss_ : float
-    The mean squared error of z-scores over the horizon, on up to 64 training rows and
-    64 rows of the tail, measured before anything is refitted on the tail."""
+    The mean squared error of z-scores over the horizon, on up to 64 training rows and on up
+    to 64 of the last held-out rows, which chose nothing."""
 
 
 def _is_device(value: Any) -> bool:

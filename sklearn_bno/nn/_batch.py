@@ -21,7 +21,7 @@ class Drive:
     changed, replaced : Tensor of bool, shape (rows, steps)
         Whether any input has changed so far, and whether one has that never did in training.
     excess : Tensor of shape (rows, steps)
-        How far any has been beyond its trained range so far, in that range.
+        The furthest that any input has been outside its trained range, over that range's width.
     start : int
     """
 

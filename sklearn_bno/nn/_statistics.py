@@ -27,9 +27,10 @@ class FlowStatistics(nn.Module):
     conserved : Tensor of shape (channels, 1, ...)
         Whether its mean over the grid never changed.
     drift, energy, peak : Tensor of shape (channels, 1, ...)
-        In fluctuations: the usual size of a running mean of the departure, the most that one of
-        its square came to, and the most that one frame's square did. They are infinite unless
-        the record is long and stationary.
+        How much the record wandered, in units of ``fluctuation``. ``drift`` is the usual distance
+        of a running mean from the mean flow. ``energy`` is the highest running mean of the
+        squared departure, and ``peak`` the highest in one frame. They are infinite unless the
+        record is long and stationary.
     """
 
     mean_flow: Tensor

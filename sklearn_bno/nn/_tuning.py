@@ -6,11 +6,11 @@ from .koopman import GrowthBound
 
 
 class Tuning(NamedTuple):
-    """Today's values."""
+    """The values that a new model gets."""
 
-    #: Of every DMD of a window.
+    #: The frames in a state, for every DMD of a window.
     delays: int = 2
-    #: Of the two DMD branches, and of the DMD that later layers read.
+    #: The growth bound of the two DMD branches, then that of the DMD that later layers read.
     bound: tuple[float, ...] = tuple(GrowthBound())
     layer_growth: float = 2.0
     #: The corrector sees the part of a mean flow that is within this many fluctuations.
@@ -19,9 +19,9 @@ class Tuning(NamedTuple):
     headroom: float = 1.5
     #: The steps over which a rollout's mean and energy are held to those of the record.
     span: float = 100.0
-    #: A member's energy may stray by this power of the record's furthest excursion. Beyond that
-    #: its amplitude is corrected, by this factor at most.
+    #: A member's energy may differ from the record's by ``FlowStatistics.energy`` to this power.
     usual_scatter: float = 0.3
+    #: Beyond that its amplitude is corrected, by this factor at most.
     most_gain: float = 1.2
     #: A backtest covers a third of the window, and this many frames at most.
     deepest: int = 6

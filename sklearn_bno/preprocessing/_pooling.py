@@ -30,9 +30,9 @@ def _snapshots(run: Run, function: Callable[[Run], Run]) -> Any:
 class PoolingTransformer(RecordTransformer):
     """Average blocks of cells, in snapshots or :class:`Windows`.
 
-    Where ``factor`` does not divide an axis,
-    the last block is smaller, so that no cell is lost. A block averages the cells that
-    hold a value, by their size where coordinates tell it, and is NaN if none does.
+    Where ``factor`` does not divide an axis, the last block is smaller, so that no cell is lost.
+    A block averages the cells that hold a value, and is NaN if none does. Cells count by their
+    size if the coordinates are uneven or are latitudes.
     Labels are kept, with averaged coordinates.
 
     Parameters

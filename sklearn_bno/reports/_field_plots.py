@@ -302,7 +302,7 @@ def plot_modes(
         else np.asarray(modes)
     )
     real, imaginary = Field.of(modes.real, field=field), Field.of(modes.imag, field=field)
-    shown = spectrum[spectrum["frequency"] >= 0][:n_modes]
+    shown = spectrum[spectrum["frequency"] >= 0].iloc[:n_modes]
     axes = real.panels(ax, len(shown), 2)
     for row, (mode, frequency) in zip(axes, shown["frequency"].items(), strict=True):
         parts = np.stack([real.values[mode], imaginary.values[mode]])

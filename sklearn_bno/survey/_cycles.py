@@ -14,7 +14,7 @@ from ._sample import in_common_units, probe, regress, sample
 _SECONDS = {"year": 365.2425 * 86400, "day": 86400.0}
 _MOST_HARMONICS = 6
 _FRAMES = 4096
-# Of the held-out variance, a cycle must explain this share, and a further harmonic this.
+# The share of the held-out variance that a cycle must explain, then that for a further harmonic.
 _GAIN, _FURTHER_GAIN = 0.02, 0.003
 
 Period = str | float

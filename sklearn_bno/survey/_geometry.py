@@ -13,11 +13,15 @@ from ._sample import in_common_units, probe, sample, thinning
 _SEAM = 2.0
 _SEAM_FRAMES = 64
 _CHARACTER_ROWS = 96
-# A pattern counts from this size, in fluctuations, and this correlation between two halves.
-_MARKED, _LASTING = 0.2, 0.6
-# Second differences in time over first ones; and a correlation with the advection term.
-_SMOOTH, _INDUCED = 0.5, 0.4
-# How near, in fluctuations, the last frames must come to one of this many before them.
+# The mean flow has a pattern if it varies over the grid by this share of the RMS fluctuation.
+_MARKED = 0.2
+# That pattern is lasting if the two halves of the record correlate this well in it.
+_LASTING = 0.6
+# A flow is smooth if its second differences in time are less than this share of its first ones.
+_SMOOTH = 0.5
+# A channel is taken for vorticity if its change correlates this well with its own advection.
+_INDUCED = 0.4
+# A flow repeats if its last frames are within this share of the RMS fluctuation of an earlier one.
 _REPEATS, _RECENT_FRAMES = 0.2, 512
 # The most steps that are compared with each other.
 _HASTE_ROWS = 2**15

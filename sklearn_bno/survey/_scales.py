@@ -10,14 +10,17 @@ from .. import _memory
 from ..data import Axis, Examples, Record
 from ._sample import sample, thinning
 
-# How far the fluctuations of like cells may differ: of sensors, and between neighbours along
-# an axis without positions. And by how many fluctuations their means may.
-_ALIKE, _ALIKE_NEIGHBOURS, _ALIKE_MEANS = 4, 15, 300
+# Sensors are one variable if their RMS fluctuations are within this factor of each other.
+_ALIKE = 4
+# Along an axis without positions, neighbouring entries may differ by this factor.
+_ALIKE_NEIGHBOURS = 15
+# In both cases their means must be within this many RMS fluctuations.
+_ALIKE_MEANS = 300
 _SHORT_AXIS, _SHORT_LINE, _MOST_LISTED = 8, 32, 256
 _FLAG_VALUES = 8
 # A variable that correlates less than this with every recent or later change is noise.
 _COHERENT = 0.1
-# A bound holds this share of the values, within this share of their range.
+# An end of the range is a bound if 1 value in 200 lies within a thousandth of the range of it.
 _PILE, _AT_BOUND = 0.005, 1e-3
 _PEAK_ROOM = 0.05
 

@@ -15,9 +15,11 @@ _FEWEST_FRAMES = 24
 _HELD_OUT = (0.25, 0.12)
 # On the held-out end, a trend must leave no more than this share of its pattern's error.
 _LEFT = 0.4
-# It must rise by this many deviations of what is left, which may vary by this factor.
-_RISE, _STEADY = 3.0, 2.5
-# How far the rate ahead is taken to differ from the record's last.
+# Its rise must be this many standard deviations of the scatter about it.
+_RISE = 3.0
+# The variance of the rest of the flow may change by this factor over the record.
+_STEADY = 2.5
+# The share by which the future rate is expected to differ from the record's last rate.
 _RATE_DOUBT = 0.25
 
 

@@ -14,7 +14,7 @@ from ._budget import Budget
 from ._net import ForecastNet
 
 _PROGRESS_DELAY = 2.0
-# The tail has stalled if it is this far above the head, and keeps this share of its loss.
+# A fit has stalled if the tail's loss is over 1.05 times the head's, and has fallen by under 2%.
 _GAP, _STALLED = 1.05, 0.98
 
 
