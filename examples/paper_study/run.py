@@ -41,6 +41,9 @@ def main():
         metavar=("COARSE", "MIDDLE", "FINE"),
         help=f"for the paper architecture; by default {FULL.paper_epochs}",
     )
+    parser.add_argument(
+        "--architectures", nargs="+", choices=tables.ARCHITECTURES, default=tables.ARCHITECTURES
+    )
     arguments = parser.parse_args()
     if arguments.quick == bool(arguments.data):
         parser.error("give either --data or --quick")
@@ -49,14 +52,16 @@ def main():
     record = load_airfoil() if arguments.quick else xr.load_dataarray(arguments.data)
     study = Study(record, plan, arguments.out)
 
-    models = [model for kind in tables.ARCHITECTURES for model in tables.networks(kind)]
+    models = [model for kind in arguments.architectures for model in tables.networks(kind)]
     Parallel(arguments.jobs)(delayed(study.fit)(model) for model in models)
     for make in tables.ALL:
-        parts = {architecture: make(study, architecture) for architecture in tables.ARCHITECTURES}
+        parts = {
+            architecture: make(study, architecture) for architecture in arguments.architectures
+        }
         table = pd.concat(parts, names=["architecture", None]).reset_index("architecture")
         table.to_csv(arguments.out / f"{make.__name__}.csv", index=False)
         print(f"\n{make.__doc__}\n{table.to_string(index=False, float_format='{:.3g}'.format)}")
-    for architecture in tables.ARCHITECTURES:
+    for architecture in arguments.architectures:
         pictures.draw_all(study, architecture)
     print(f"\nThe tables and pictures are in {arguments.out}")
 

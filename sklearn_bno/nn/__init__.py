@@ -1,6 +1,6 @@
 """The torch modules behind the estimators. Of these, only ``Koopman`` is for users."""
 
-from ._batch import Batch, Drive
+from ._batch import Batch, Drive, Region
 from ._corrector import CorrectorFactory
 from ._dmd import GlobalDMD, WindowDMD
 from ._draws import Draws, lots

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ._resample import resample
+
+Region = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Batch:
     clock : Tensor of shape (rows, length + steps, features), or None
         The phases of any cycles.
     drive : Drive or None
+    region : tuple of ndarray, or None
+        In training, the cells along each axis of the trained grid, if the frames are a piece of it.
     """
 
     frames: Tensor
@@ -82,6 +87,7 @@ class Batch:
     targets: Tensor | None = None
     clock: Tensor | None = None
     drive: Drive | None = None
+    region: Region | None = None
 
     def __len__(self) -> int:
         return len(self.frames if self.index is None else self.index)

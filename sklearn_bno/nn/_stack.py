@@ -4,10 +4,11 @@ import copy
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._batch import Batch
+from ._batch import Batch, Region
 from ._corrector import Corrector, CorrectorFactory, Plugged
 from ._forecaster import Stack
 from ._induction import inverse_gradient
@@ -77,7 +78,7 @@ class GridStack(Stack):
         super().__init__()
         self.memory, self.leads, self.n_layers, self.tuning = memory, leads, n_layers, tuning
         self.grid, self.periodic = as_plane(grid, 1), as_plane(periodic, False)
-        self.local, self.induction = local, induction
+        self.local, self.induction, self.strides = local, induction, unet["strides"]
         self.statistics = FlowStatistics(channels, grid)
         self.koopman = None
         if rank and n_layers > 1:
@@ -100,23 +101,33 @@ class GridStack(Stack):
         for layer in self.layers:
             layer.reset(generator)
 
-    def _fixed(self) -> Tensor:
+    def _fixed(self, region: Region | None) -> Tensor:
         """Return the mean flow, its activity and the position."""
         flow = self.statistics
         axes = [
             torch.linspace(-1, 1, size, device=flow.reach.device) * (not wraps)
             for size, wraps in zip(self.grid, self.periodic, strict=True)
         ]
+        if region is not None:
+            axes = [
+                axis[cells]
+                for axis, cells in zip(axes, as_plane(region, np.zeros(1, int)), strict=True)
+            ]
+        position = torch.stack(torch.meshgrid(*axes, indexing="ij"))
+        if not self.local:
+            return torch.cat(
+                [position.new_zeros(2 * len(flow.seen), *position.shape[1:]), position]
+            )[None]
         fixed = torch.cat([flow.mean_flow, flow.activity / flow.fluctuation]).view(-1, *self.grid)
-        return torch.cat([fixed * self.local, torch.stack(torch.meshgrid(*axes, indexing="ij"))])[
-            None
-        ]
+        return torch.cat([fixed, position])[None]
 
     def strength(self, frames: Tensor) -> Tensor:
         """Return frames in fluctuations, less any mean flow that would dwarf those."""
         flow = self.statistics
+        if not self.local:
+            return frames / flow.fluctuation
         hidden = 1 - (self.tuning.visible_mean * flow.fluctuation).clamp(max=1)
-        return (frames - flow.mean_flow * (hidden * self.local)) / flow.fluctuation
+        return (frames - flow.mean_flow * hidden) / flow.fluctuation
 
     def _state(self, windows: Tensor) -> Tensor:
         """Return what every layer reads of some windows, as (rows, frames, channels, *grid)."""
@@ -135,6 +146,7 @@ class GridStack(Stack):
         drivers: Tensor | None,
         turn: int,
         encodings: Encodings,
+        region: Region | None = None,
     ) -> Tensor:
         flow, offset, features = self.statistics, layers[0].offset(turn), None
         estimate = windows[:, -1:].expand(-1, self.leads, *windows.shape[2:])
@@ -151,13 +163,14 @@ class GridStack(Stack):
                 *(guess / flow.pace for guess in guesses),
                 *([] if drivers is None else [drivers]),
             ]
-            parts = [part.reshape(len(part), -1, *self.grid) for part in parts]
+            parts = [part.reshape(len(part), -1, *as_plane(windows.shape[3:], 1)) for part in parts]
             if (layer, offset) not in encodings:
-                encodings[layer, offset] = layer.encode(self._fixed(), offset)
+                encodings[layer, offset] = layer.encode(self._fixed(region), offset)
             fields = torch.cat(parts, 1) if parts[1:] else parts[0]
             change, features = layer(fields, encodings[layer, offset], features, offset)
             change = change.reshape(estimate.shape)
-            change = change - flow.conserved * flow.cell_mean(change * flow.seen)
+            if region is None:
+                change = change - flow.conserved * flow.cell_mean(change * flow.seen)
             estimate = estimate + change * flow.pace
         return estimate
 
@@ -203,7 +216,9 @@ class GridStack(Stack):
         """Forecast (rows, leads, channels, *grid) from prepared windows, without the spares."""
         drivers = None if batch.drive is None else batch.drive.channels(0, batch.frames.shape[3:])
         turn = int(torch.randint(2**16, ())) if self.training else 0
-        return self._refine(self.layers, batch.frames, self._state(batch.frames), drivers, turn, {})
+        return self._refine(
+            self.layers, batch.frames, self._state(batch.frames), drivers, turn, {}, batch.region
+        )
 
 
 def as_plane(values: Sequence, filler: object) -> tuple:

@@ -113,17 +113,14 @@ class UNet(Corrector):
     ) -> None:
         super().__init__()
         self.grid, self.patch = tuple(grid), tuple(strides[0])
-        totals = [math.prod(steps) for steps in zip(*strides, strict=True)]
+        self.totals = totals = [math.prod(steps) for steps in zip(*strides, strict=True)]
         self.periodic = tuple(periodic)
         #: The number of offsets along each axis. Beyond an open end they need room.
         self.offsets = [
             (total if wraps else step) if shifts else 1
             for total, step, wraps in zip(totals, self.patch, periodic, strict=True)
         ]
-        self.padded = sizes = [
-            size if wraps else -(-(size + count - 1) // total) * total
-            for size, count, total, wraps in zip(grid, self.offsets, totals, periodic, strict=True)
-        ]
+        sizes = self._padded(grid)
         ones, zeros = [1] * len(grid), [0] * len(grid)
         transposed: Any = nn.ConvTranspose2d if len(grid) == 2 else nn.ConvTranspose3d
         self.encoders, self.decoders, self.downs, self.ups = (nn.ModuleList() for _ in range(4))
@@ -172,9 +169,17 @@ class UNet(Corrector):
             turn += turn // count
         return tuple(offset)
 
+    def _padded(self, grid: Sequence[int]) -> list[int]:
+        axes = zip(grid, self.offsets, self.totals, self.periodic, strict=True)
+        return [
+            size if wraps else -(-(size + count - 1) // total) * total
+            for size, count, total, wraps in axes
+        ]
+
     def _placed(self, fields: Tensor, offset: Sequence[int]) -> Tensor:
         padding: list[int] = []
-        for axis, (by, size, full) in enumerate(zip(offset, self.grid, self.padded, strict=True)):
+        grid = fields.shape[2:]
+        for axis, (by, size, full) in enumerate(zip(offset, grid, self._padded(grid), strict=True)):
             if self.periodic[axis] and by:
                 fields, by = fields.roll(by, 2 + axis), 0
             padding[:0] = by, full - size - by
@@ -211,7 +216,7 @@ class UNet(Corrector):
         order = [dim for axis in range(axes) for dim in (2 + axes + axis, 2 + axis)]
         sizes = [size * step for size, step in zip(hidden.shape[2:], self.patch, strict=True)]
         cells = patches.permute(0, 1, *order).reshape(len(fields), -1, *sizes)
-        for axis, (by, size) in enumerate(zip(offset, self.grid, strict=True), start=2):
+        for axis, (by, size) in enumerate(zip(offset, fields.shape[2:], strict=True), start=2):
             wraps = self.periodic[axis - 2] and by
             cells = cells.roll(-by, axis) if wraps else cells.narrow(axis, by, size)
         return cells, hidden

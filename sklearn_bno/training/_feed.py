@@ -12,7 +12,7 @@ from torch import Tensor
 from .. import _memory
 from .._progress import progress
 from ..data import AS_IT_IS, Alignment, Examples, Forcing, InputSpec, Record
-from ..nn import Batch, Draws, Drive, ErrorScale, Forecaster, lots, resample
+from ..nn import Batch, Draws, Drive, ErrorScale, Forecaster, Region, lots, resample
 from ..survey import Cycles, sample, trend_levels
 from ._environment import own_settings
 
@@ -44,6 +44,17 @@ def _together(windows: np.ndarray, row_bytes: int, kinds: np.ndarray) -> Iterato
         rows = np.flatnonzero(kinds == kind)
         rows = rows[np.argsort(ends[rows], kind="stable")]
         yield from (rows[part] for part in _memory.chunks(len(rows), row_bytes, _BATCH_BYTES))
+
+
+def _cut(frame: np.ndarray, region: Region) -> np.ndarray:
+    """Return a region of a (channels, *grid) frame, without a copy of more than its outline."""
+    wrapped = [axis for axis, cells in enumerate(region, 1) if cells[0] > cells[-1]]
+    outline = (slice(c[0], c[-1] + 1) if c[0] <= c[-1] else slice(None) for c in region)
+    frame = frame[(slice(None), *outline)]
+    for axis in wrapped:
+        cells, rest = region[axis - 1], np.moveaxis(frame, axis, 0)
+        frame = np.moveaxis(np.concatenate([rest[cells[0] :], rest[: cells[-1] + 1]]), 0, axis)
+    return frame
 
 
 class Feed:
@@ -246,29 +257,57 @@ class Feed:
                 absent[part] = missing
         self._kept = places, values, absent
 
-    def prepared(self, numbers: np.ndarray, *, as_targets: bool = False) -> Tensor:
-        """Return frames as the module learns from them.
+    def _prepared(self, numbers: np.ndarray) -> tuple[Tensor, Tensor | None]:
+        if self._kept is None:
+            distinct, places = np.unique(numbers, return_inverse=True)
+            values, missing = self._prepare(distinct)
+        else:
+            places, values, missing = self._kept[0][numbers], *self._kept[1:]
+        index = torch.from_numpy(places).to(self.device, non_blocking=True)
+        return values.index_select(0, index), None if missing is None else missing.index_select(
+            0, index
+        )
+
+    def _prepared_piece(self, numbers: np.ndarray, region: Region) -> tuple[Tensor, Tensor | None]:
+        """Cut frames before they are scaled, which is possible if nothing else is done to them."""
+        pieces = self._send(
+            np.stack([_cut(self.record.read(one[None])[0], region) for one in numbers])
+        )
+        return self.module.standardise(pieces, None).float(), None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a prepared cell needs nothing but its own value, and all cells count alike."""
+        traits, record = self.module.traits, self.record
+        whole = self.shape == record.layout.shape and not (record.has_mask or record.holed.any())
+        even = record.layout.weights() is None and traits.scale.size == len(traits.scale)
+        fields = any(spec.is_field for spec in self.forcing.specs)
+        return whole and even and not (traits.cycles or traits.trend or fields)
+
+    def prepared(
+        self, numbers: np.ndarray, *, as_targets: bool = False, region: Region | None = None
+    ) -> Tensor:
+        """Return frames, or a region of them, as the module learns from them.
 
         Targets are NaN where they were not observed, or are numbered -1.
         """
         known = np.where(numbers < 0, numbers.max(), numbers).ravel()
-        if self._kept is None:
-            distinct, places = np.unique(known, return_inverse=True)
-            values, missing = self._prepare(distinct)
-        else:
-            places, values, missing = self._kept[0][known], *self._kept[1:]
-        index = torch.from_numpy(places).to(self.device, non_blocking=True)
-        frames = values.index_select(0, index)
+        frames, missing = self._prepared_piece(known, region) if region else self._prepared(known)
         if as_targets and missing is not None:
-            frames.masked_fill_(missing.index_select(0, index), math.nan)
+            frames.masked_fill_(missing, math.nan)
         if as_targets and (numbers < 0).any():
             frames[torch.from_numpy(np.flatnonzero(numbers < 0))] = math.nan
         return frames.unflatten(0, numbers.shape)
 
-    def training_batch(self, windows: np.ndarray, targets: np.ndarray | None = None) -> Batch:
+    def training_batch(
+        self, windows: np.ndarray, targets: np.ndarray | None = None, region: Region | None = None
+    ) -> Batch:
         """Return prepared windows, with the inputs of the next step and any targets."""
-        wanted = None if targets is None else self.prepared(targets, as_targets=True)
-        return Batch(self.prepared(windows), targets=wanted, drive=self.drive(windows[:, -1], 0, 1))
+        wanted = None if targets is None else self.prepared(targets, as_targets=True, region=region)
+        drive = self.drive(windows[:, -1], 0, 1)
+        return Batch(
+            self.prepared(windows, region=region), targets=wanted, drive=drive, region=region
+        )
 
     def seen(self) -> Tensor:
         """Return which cells of a prepared frame hold values."""

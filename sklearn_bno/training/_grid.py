@@ -17,6 +17,7 @@ from ._architecture import USUAL_RANK, Architecture
 from ._blend import Blend
 from ._budget import Budget
 from ._callbacks import InputNoise, Stall
+from ._crops import Pieces, patches_in_piece, piece_shape
 from ._effort import Effort
 from ._feed import Feed
 from ._losses import LeadNRMSE
@@ -119,6 +120,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         self._patches = math.prod(plane) / math.prod(
             patch_of(plane, module.stack.periodic, len(flow.seen))
         )
+        self._piece = self._piece_of(module, feed)
         self._blend = None
         if (
             isinstance(module, GridBNO)
@@ -127,6 +129,17 @@ class GridArchitecture(Architecture[GridNetwork]):
             and self.team.leads
         ):
             self._blend = Blend(module, feed, self.split, self._last_part, self.options)
+
+    def _piece_of(self, module: GridNetwork, feed: Feed) -> list[int] | None:
+        """Return the cells of the pieces to train on, unless that is the whole grid."""
+        stack, options = module.stack, self.options
+        patches = patches_in_piece(self._patches, len(module.grid), options.max_time)
+        # A user's epochs, scorers and corrector are about whole frames.
+        own = not (options.max_epochs or options.callbacks or options.corrector)
+        if not (patches and own and feed.is_plain) or stack.local or stack.induction:
+            return None
+        self._patches = patches
+        return piece_shape(stack.grid, stack.strides, patches)[-len(module.grid) :]
 
     def _measure_wandering(self, module: GridNetwork, feed: Feed) -> None:
         whole, span, traits = self.split.whole, module.tuning.span, module.traits
@@ -143,6 +156,13 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     def _rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
         return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
+
+    def _training_rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
+        steps = self._steps_of(module, feed, part)
+        if self._piece is None:
+            return self._rows(module, feed, steps)
+        patch = module.stack.strides[0][-len(module.grid) :]
+        return Pieces(feed, steps, module.stack.leads, self._piece, patch, module.periodic)
 
     def _steps_of(self, module: GridNetwork, feed: Feed, part: Examples) -> Examples:
         """Return a row for each step, and more for the rare kinds that a rollout depends on.
@@ -163,8 +183,9 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     def rows(self, module: GridNetwork, feed: Feed, count: int) -> tuple[Rows, Rows]:
         valid = self.split.tail.spaced(count).transitions(module.reads, within_rows=False)
-        train = self._steps_of(module, feed, self.split.head)
-        return self._rows(module, feed, train), self._rows(module, feed, valid.spaced(count))
+        return self._training_rows(module, feed, self.split.head), self._rows(
+            module, feed, valid.spaced(count)
+        )
 
     def batch_size(self, rows: int) -> int:
         """Take fewer large frames, and more small ones if there are plenty."""
@@ -191,9 +212,9 @@ class GridArchitecture(Architecture[GridNetwork]):
         flow = module.stack.statistics
         callbacks: list[Callback] = []
         if not self._is_placed(module):
-            shape = flow.activity if module.stack.local else flow.fluctuation
+            shape = flow.activity * flow.seen if module.stack.local else flow.fluctuation
             most = _MOST_NOISE * float((flow.pace / flow.fluctuation).min())
-            callbacks.append(InputNoise(shape * flow.seen, most))
+            callbacks.append(InputNoise(shape, most))
         if self._is_free and validated:
             enough = (
                 _ENOUGH_EPOCHS
@@ -224,7 +245,7 @@ class GridArchitecture(Architecture[GridNetwork]):
         if not self._is_free or not (stalled or self.first_share() < 1) or used > 0.8:
             return
         part = self._last_part if self.options.validation_fraction is None else self.split.head
-        rows = self._rows(module, feed, self._steps_of(module, feed, part))
+        rows = self._training_rows(module, feed, part)
         if not stalled:
             yield rows, whole.share(1 - used)
             return

@@ -7,9 +7,11 @@ from typing import Any
 from ..data import MANY_RUNS, Examples, InputSpec
 from ..nn import Traits, as_plane
 from ..survey import Character
+from ._crops import patches_in_piece
 
 _MEMORY, _LEADS = 4, 3
 _SHORT_ROWS = 500
+_LEVELS_OF_A_PIECE = 3
 _WIDTHS = (32, 48, 64, 64, 64)
 _BLOCKS, _LIGHT_BLOCKS = (3, 3, 2, 1, 1), (1, 2, 1, 1, 1)
 # Cost grows with the number of patches, and a patch holds no more than a block can carry.
@@ -60,13 +62,14 @@ def _unet(
     induction: bool,
     shifts: bool,
     seconds: float | None,
+    levels: int,
 ) -> dict[str, Any]:
-    """Return the arguments of a U-Net."""
+    """Return the arguments of a U-Net of so many levels at most."""
     strides = [patch_of(grid, periodic, channels)]
     sizes = _divided(grid, strides[0])
     light = is_light(math.prod(sizes), seconds)
     coarsest = _COARSEST_LINE if min(grid) == 1 else _COARSEST_INDUCED if induction else _COARSEST
-    while len(strides) < len(_WIDTHS) and (len(strides) == 1 or max(sizes) > coarsest):
+    while len(strides) < levels and (len(strides) == 1 or max(sizes) > coarsest):
         if max(stride := _halvable(sizes, periodic)) == 1:
             break
         strides.append(stride)
@@ -109,14 +112,20 @@ def corrector_form(
     # Moving the patches about costs a little on a long record with a body.
     shifts = not local or short or runs >= MANY_RUNS or any(periodic)
     induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or short) and not flow.repeats
+    plane, levels = (as_plane(grid, 1), as_plane(periodic, False)), len(_WIDTHS)
+    patches = math.prod(_divided(plane[0], patch_of(*plane, channels)))
     # Frames ahead are a poor substitute for steps where one frame holds the whole state,
     # and would need the inputs of later steps.
     leads = 1 if length == 1 or traits.is_forced else _LEADS
     # A few cells say little about the state, so more of the past has to.
     memory = max(2 if flow.smooth or flow.induced else _MEMORY, 256 // (math.prod(grid) * channels))
-    plane = as_plane(grid, 1), as_plane(periodic, False)
+    if not (local or flow.induced) and patches_in_piece(patches, len(grid), seconds):
+        # A piece of the grid shows nothing that is far away, and time is short.
+        induction, levels, leads, memory = False, _LEVELS_OF_A_PIECE, 1, 2
     return {
-        "unet": _unet(*plane, channels, induction=induction, shifts=shifts, seconds=seconds),
+        "unet": _unet(
+            *plane, channels, induction=induction, shifts=shifts, seconds=seconds, levels=levels
+        ),
         "memory": min(length, memory),
         "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),
         "local": local,

@@ -95,7 +95,7 @@ class _Fit:
             budget = Budget(max_examples=int(options.max_epochs) * len(rows))
         if self.costs is not None:
             left = self.team.leaders_time(self._time_left())
-            last_epoch = self.costs.further * (validated + 2 * self.net.batch_size / self.team.size)
+            last_epoch = self.costs.further * (validated + 2)
             budget.max_seconds = max(left - self.costs.of(self.effort) - last_epoch, left / 4, 1e-3)
         return rows, valid, budget
 
