@@ -36,7 +36,7 @@ def test_what_is_learned_on_pieces_holds_on_the_whole_grid(periodic, monkeypatch
     runs = [np.stack([np.roll(field, (t, -t), (0, 1)) for t in range(6)]) for field in fields]
     options = QUICK | {"max_epochs": "auto", "max_time": 1000, "periodic": periodic}
     model = CNNForecaster(**options).fit(make_windows(runs[1:], length=2)[0])
-    assert shapes == {(1, 32, 32)}
+    assert shapes == {(1, 28, 28)}
     errors = [
         nrmse(future, runs[0][4:5], runs[0])
         for future in (forecast(model, runs[0][:4], 1), runs[0][3:4])

@@ -17,7 +17,14 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 
-from sklearn_bno import BNORegressor, PoolingTransformer, WindowTransformer, forecast, make_windows
+from sklearn_bno import (
+    BNORegressor,
+    PoolingTransformer,
+    WindowTransformer,
+    forecast,
+    forecast_interval,
+    make_windows,
+)
 from sklearn_bno.datasets import load_cylinder
 
 
@@ -36,6 +43,8 @@ def calls(frames, shape):
     }
     quick = {
         "forecast, 100 steps": lambda: forecast(model, record, 100),
+        "8 members, 100 steps": lambda: forecast(model, record, 100, n_members=8),
+        "band, 9 steps": lambda: forecast_interval(model, record, 9),
         "make_windows": lambda: make_windows(record),
         "WindowTransformer": lambda: WindowTransformer().fit_transform(record),
         "PoolingTransformer": lambda: PoolingTransformer().fit_transform(record),
@@ -135,8 +144,35 @@ def searches():
     ]
 
 
+def files(folder):
+    """Time a pass over a NetCDF file that is too large to be loaded, and some windows of it."""
+    record = xr.DataArray(common.noisy_waves(2600, (128, 256)), dims=("time", "y", "x"), name="u")
+    record.to_netcdf(folder / "time first")
+    record.transpose("y", "x", "time").to_netcdf(folder / "time last")
+
+    def read(name):
+        with xr.open_dataarray(folder / name) as lazy:
+            np.asarray(WindowTransformer().fit_transform(lazy)[::20])
+
+    names = ["time first", "time last"]
+    return [
+        dict(
+            zip(
+                names,
+                common.best_seconds(*(lambda n=n: read(n) for n in names), repeats=2),
+                strict=True,
+            )
+        )
+    ]
+
+
 def imports():
-    lines = ["import sklearn_bno", "import torch, skorch, xarray"]
+    lines = [
+        "import sklearn_bno",
+        "from sklearn_bno import make_windows",
+        "from sklearn_bno import BNORegressor",
+        "import torch, skorch, xarray",
+    ]
     work = [
         lambda line=line: subprocess.run([sys.executable, "-c", line], check=True) for line in lines
     ]
@@ -145,7 +181,7 @@ def imports():
 
 if __name__ == "__main__":
     parser = common.parser(__doc__, record=False)
-    parts = ["calls", "overhead", "kinds", "inputs", "search", "import"]
+    parts = ["calls", "overhead", "kinds", "inputs", "search", "files", "import"]
     parser.add_argument("--parts", nargs="+", default=parts, choices=parts)
     args = parser.parse_args()
     common.use_threads(args.threads)
@@ -163,5 +199,8 @@ if __name__ == "__main__":
         common.show("A fit with a parameter and a control", with_inputs())
     if "search" in args.parts:
         common.show("A search of 8 fits", searches())
+    if "files" in args.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            common.show("Seconds to read 340 MB", files(Path(folder)))
     if "import" in args.parts:
         common.show("Seconds in a new process", imports())

@@ -9,8 +9,9 @@ from pathlib import Path
 import common
 import numpy as np
 import psutil
+from sklearn.pipeline import make_pipeline
 
-from sklearn_bno import BNORegressor, make_windows
+from sklearn_bno import BNORegressor, WindowTransformer, make_windows
 
 GRID = (128, 256)
 
@@ -49,29 +50,35 @@ def in_memory(frames, shape):
     return added_gigabytes(lambda: BNORegressor(max_epochs=1, verbose=0).fit(*make_windows(record)))
 
 
-def on_disk(gigabytes):
-    block = common.noisy_waves(1000, GRID)
+def on_disk(gigabytes, frame):
+    """Fit a memory map whose frames have their channels last."""
+    block = common.noisy_waves(50, frame)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "record"
         with path.open("wb") as file:
             for _ in range(round(gigabytes * 1e9 / block.nbytes)):
                 block.tofile(file)
-        record = np.memmap(path, np.float32, "r").reshape(-1, *GRID)
-        return added_gigabytes(
-            lambda: BNORegressor(max_time=20, verbose=0).fit(*make_windows(record))
+        record = np.memmap(path, np.float32, "r").reshape(-1, *frame)
+        model = make_pipeline(
+            WindowTransformer(channel_axis=-1), BNORegressor(max_time=20, verbose=0)
         )
+        return added_gigabytes(lambda: model.fit(record))
 
 
 if __name__ == "__main__":
     parser = common.parser(__doc__, record=False)
-    parser.add_argument("--gigabytes", type=float, nargs="+", default=[2, 20])
+    parser.add_argument("--gigabytes", type=float, nargs="+", default=[1, 8])
     args = parser.parse_args()
     cases = {"paper, 2 layers, batch 10": (paper_step,)}
     cases |= {
         f"{n} x {shape}": (in_memory, n, shape)
         for n, shape in ((200, (32, 64)), (2000, (32, 64)), (200, (100, 205)))
     }
-    cases |= {f"{size:g} GB memmap": (on_disk, size) for size in args.gigabytes}
+    cases |= {
+        f"{size:g} GB memmap of {frame}": (on_disk, size, frame)
+        for frame in ((512, 512, 3), (64, 64, 64, 3))
+        for size in args.gigabytes
+    }
     context = multiprocessing.get_context("spawn")
     with context.Pool(1, common.use_threads, (args.threads,), maxtasksperchild=1) as pool:
         rows = {name: pool.apply(function, rest) for name, (function, *rest) in cases.items()}

@@ -23,7 +23,7 @@ from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
 from ._options import Options
-from ._plan import corrector_form, is_light, is_short, patch_of
+from ._plan import corrector_form, is_light, is_short
 from ._rows import Rows
 from ._team import Team
 
@@ -36,7 +36,9 @@ _ADAM_SHARE = 0.3
 _WEIGHT_DECAY = 0.06
 _EXAMPLES = 16_000
 _MAX_EPOCHS = 40
-_BATCH_SIZE, _USUAL_PATCHES, _PATCHES_AT_LEAST = 6, 512, 2560
+_BATCH_SIZE, _USUAL_PATCHES, _PATCHES_AT_LEAST = 6, 512, 4096
+# In a shared fit, a process takes at most this many times the rows that it would take alone.
+_MOST_GROWTH = 4 / 3
 # The most noise on a training window, in changes from frame to frame.
 _MOST_NOISE = 0.2
 # The tail of a short record is missed in training, so the head gets only this share.
@@ -116,10 +118,7 @@ class GridArchitecture(Architecture[GridNetwork]):
                 flow.induction = flow.cell_mean(squares * flow.seen).sqrt().clamp(min=1e-6)
             self._measure_wandering(module, feed)
         del module.stack.spares[:]
-        plane = module.stack.grid
-        self._patches = math.prod(plane) / math.prod(
-            patch_of(plane, module.stack.periodic, len(flow.seen))
-        )
+        self._patches = math.prod(module.stack.grid) / math.prod(module.stack.strides[0])
         self._piece = self._piece_of(module, feed)
         self._blend = None
         if (
@@ -191,8 +190,12 @@ class GridArchitecture(Architecture[GridNetwork]):
         """Take fewer large frames, and more small ones if there are plenty."""
         size = _BATCH_SIZE * math.sqrt(_USUAL_PATCHES / self._patches)
         size = float(np.clip(size, 2, np.clip(rows // 150, _BATCH_SIZE, 16)))
-        # A process needs enough rows to outweigh the fixed cost of a step.
-        each = max(size / self.team.size, min(size, _PATCHES_AT_LEAST / self._patches), 1)
+        if self.team.size == 1:
+            return round(size)
+        # A process needs enough rows to outweigh the fixed cost of a step, and of sharing it.
+        each = max(
+            size / self.team.size, min(_MOST_GROWTH * size, _PATCHES_AT_LEAST / self._patches), 1
+        )
         return round(each) * self.team.size
 
     @property

@@ -37,13 +37,15 @@ def _divided(sizes: Sequence[int], stride: Sequence[int]) -> list[int]:
     return [-(-size // step) for size, step in zip(sizes, stride, strict=True)]
 
 
-def patch_of(grid: Sequence[int], periodic: Sequence[bool], channels: int) -> list[int]:
-    """Return the cells along each axis that a U-Net reads as one."""
+def patch_of(
+    grid: Sequence[int], periodic: Sequence[bool], channels: int, *, sharp: bool
+) -> list[int]:
+    """Return the cells along each axis that a U-Net reads as one; fewer for a ``sharp`` flow."""
     patch = [1] * len(grid)
     while max(stride := _halvable(sizes := _divided(grid, patch), periodic)) > 1:
         cells = math.prod(patch) * math.prod(stride)
         small = math.prod(grid) >= _PATCHED_CELLS and cells <= 4 and cells * channels <= 16
-        if not small and (math.prod(sizes) <= _MAX_PATCHES or cells > _MAX_PATCH_CELLS):
+        if (sharp or not small) and (math.prod(sizes) <= _MAX_PATCHES or cells > _MAX_PATCH_CELLS):
             break
         patch = [a * b for a, b in zip(patch, stride, strict=True)]
     return patch
@@ -57,7 +59,7 @@ def is_light(patches: float, seconds: float | None) -> bool:
 def _unet(
     grid: Sequence[int],
     periodic: Sequence[bool],
-    channels: int,
+    patch: list[int],
     *,
     induction: bool,
     shifts: bool,
@@ -65,7 +67,7 @@ def _unet(
     levels: int,
 ) -> dict[str, Any]:
     """Return the arguments of a U-Net of so many levels at most."""
-    strides = [patch_of(grid, periodic, channels)]
+    strides = [patch]
     sizes = _divided(grid, strides[0])
     light = is_light(math.prod(sizes), seconds)
     coarsest = _COARSEST_LINE if min(grid) == 1 else _COARSEST_INDUCED if induction else _COARSEST
@@ -113,7 +115,10 @@ def corrector_form(
     shifts = not local or short or runs >= MANY_RUNS or any(periodic)
     induction = len(grid) > 1 and min(grid) >= 8 and (flow.induced or short) and not flow.repeats
     plane, levels = (as_plane(grid, 1), as_plane(periodic, False)), len(_WIDTHS)
-    patches = math.prod(_divided(plane[0], patch_of(*plane, channels)))
+    # Around a body, a small grid has features of one cell, which patches would blur.
+    sharp = local and len(grid) == 2 and not (specs or any(periodic))
+    patch = patch_of(*plane, channels, sharp=sharp)
+    patches = math.prod(_divided(plane[0], patch))
     # Frames ahead are a poor substitute for steps where one frame holds the whole state,
     # and would need the inputs of later steps.
     leads = 1 if length == 1 or traits.is_forced else _LEADS
@@ -124,7 +129,7 @@ def corrector_form(
         induction, levels, leads, memory = False, _LEVELS_OF_A_PIECE, 1, 2
     return {
         "unet": _unet(
-            *plane, channels, induction=induction, shifts=shifts, seconds=seconds, levels=levels
+            *plane, patch, induction=induction, shifts=shifts, seconds=seconds, levels=levels
         ),
         "memory": min(length, memory),
         "leads": max(1, int(((head.targets[:, :leads] >= 0).mean(0) >= 0.5).sum())),

@@ -119,12 +119,13 @@ class Processes(Team):
     def average(self, tensors: Sequence[Tensor], rows: int) -> int:
         reals = [torch.view_as_real(one) if one.is_complex() else one for one in tensors]
         # In the order of memory, a kernel that is stored channels last flattens without a copy.
-        reals = [one.permute(np.argsort(one.stride())[::-1].tolist()) for one in reals]
+        reals = [one.movedim(1, -1) if not one.is_contiguous() else one for one in reals]
         flat = torch.cat([*(one.reshape(-1) for one in reals), reals[0].new_ones(1)])
         totals = self._total(flat.mul_(rows))
-        means = (totals[:-1] / totals[-1]).split([one.numel() for one in reals])
-        for one, mean in zip(reals, means, strict=True):
-            one.copy_(mean.view(one.shape))
+        means = (totals[:-1] / totals[-1]).to(flat.device).split([one.numel() for one in reals])
+        torch._foreach_copy_(
+            reals, [mean.view_as(one) for one, mean in zip(reals, means, strict=True)]
+        )
         return round(float(totals[-1]))
 
     def copy_leaders(self, module: torch.nn.Module) -> None:
