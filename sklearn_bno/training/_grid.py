@@ -23,7 +23,7 @@ from ._feed import Feed
 from ._losses import LeadNRMSE
 from ._muon import Muon
 from ._options import Options
-from ._plan import corrector_form, is_light, is_short
+from ._plan import SHORT_ROWS, corrector_form, is_light, is_short
 from ._rows import Rows
 from ._team import Team
 
@@ -229,9 +229,8 @@ class GridArchitecture(Architecture[GridNetwork]):
 
     @property
     def spends_reserve(self) -> bool:
-        return self.split.reserve is self.split.tail or (
-            self.first_share() < 1 and self.options.validation_fraction is None
-        )
+        scarce = len(self.split.head) < SHORT_ROWS and self.options.validation_fraction is None
+        return self.split.reserve is self.split.tail or (scarce and self._is_free)
 
     @property
     def _last_part(self) -> Examples:

@@ -10,7 +10,7 @@ from ..survey import Character
 from ._crops import patches_in_piece
 
 _MEMORY, _LEADS = 4, 3
-_SHORT_ROWS = 500
+SHORT_ROWS = 500
 _LEVELS_OF_A_PIECE = 3
 _WIDTHS = (32, 48, 64, 64, 64)
 _BLOCKS, _LIGHT_BLOCKS = (3, 3, 2, 1, 1), (1, 2, 1, 1, 1)
@@ -87,7 +87,7 @@ def _unet(
 
 def is_short(head: Examples, flow: Character) -> bool:
     """Return whether a record has few rows, and shows too little of what is to come."""
-    return len(head) < _SHORT_ROWS and not flow.repeats
+    return len(head) < SHORT_ROWS and not flow.repeats
 
 
 def corrector_form(
