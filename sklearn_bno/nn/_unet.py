@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from ._convolution import convolution_precision
+from ._convolution import convolution_precision, convolve
 from ._corrector import Corrector
+from ._wrap import wrap
 
 
 class Convolution(nn.Module):
@@ -42,10 +43,7 @@ class Convolution(nn.Module):
 
     def forward(self, fields: Tensor) -> Tensor:
         """Convolve (batch, channels, *grid) fields."""
-        for dim, cells in self.wrapped:
-            ends = fields.narrow(dim, -cells, cells), fields.narrow(dim, 0, cells)
-            fields = torch.cat([ends[0], fields, ends[1]], dim)
-        return self.layer(fields)
+        return convolve(self.layer, wrap(fields, self.wrapped))
 
 
 class Block(nn.Module):

@@ -28,8 +28,8 @@ from ._rows import Rows
 from ._team import Team
 
 _STATISTICS_FRAMES = 1024
-# A CPU is fastest on parts of a batch with about this many values in their last frames.
-_VALUES_AT_ONCE = 2**16
+# A CPU is fastest on parts of a batch with about this many patches in their last frames.
+_PATCHES_AT_ONCE = 2**14
 _WARM_UP = 0.03
 _DECAY_POWER = 1.5
 _ADAM_SHARE = 0.3
@@ -154,7 +154,8 @@ class GridArchitecture(Architecture[GridNetwork]):
             module.stack.statistics.measure_wandering(map(feed.prepared, runs), span)
 
     def _rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
-        return Rows(feed, part, part.targets[:, : module.stack.leads], 0, _VALUES_AT_ONCE)
+        values = _PATCHES_AT_ONCE * feed.shape[0] * math.prod(module.stack.strides[0])
+        return Rows(feed, part, part.targets[:, : module.stack.leads], 0, values)
 
     def _training_rows(self, module: GridNetwork, feed: Feed, part: Examples) -> Rows:
         steps = self._steps_of(module, feed, part)
