@@ -104,6 +104,32 @@ def test_long_rollouts_go_to_the_branch_that_lasts():
         np.testing.assert_allclose(window[:, [0, -1]], [[0, 0], [1, 0], [1, 1]], atol=0.01)
 
 
+def test_a_doubted_operator_keeps_its_weight_while_its_error_does_not_grow():
+    fusion = Fusion(Tuning())
+    fusion.alarms.fill_(0.01)
+    weights = torch.tensor([0.0, 1.0, 0.0], dtype=torch.float64).expand(2, 9, 3)
+    # Both rows end on the same errors. In the second, the operator began with a third of its own.
+    trials = torch.tensor([[[0.1, start, 0.1], [0.1, 0.02, 0.04]] for start in (0.02, 0.007)])
+    trials[..., 0] = 0.03
+    level, growing = fusion.revise(weights, trials.double())[:, -1, 1]
+    assert level == pytest.approx(1 / (1 + (2 / 3) ** 6 + 0.5**6))
+    assert growing < 0.01
+
+
+def test_the_trial_of_a_windows_dmd_foretells_an_error_that_grows_fast():
+    # A pulse travels, so that each frame holds something that the window has not seen.
+    record = np.exp(8 * np.cos(np.linspace(0, 2 * np.pi, 64) - 0.06 * np.arange(90)[:, None]) - 8)
+    record += 1e-4 * np.random.default_rng(0).normal(size=record.shape)
+    model = BNORegressor(6, trend=False, **QUICK).fit(*make_windows(record[:60], length=20))
+    module, batch = model.net_.module_, Batch(torch.tensor(record[None, 60:80, None]))
+    with torch.no_grad():
+        short, long = module.trials(batch, 9)[0, :, 0]
+        misses = module.window_dmd(batch, 6)[0][0, :, 0].numpy() - record[80:86]
+    growth = rms(misses) / rms(misses[0])
+    assert growth > 10
+    assert long / short == pytest.approx(growth, rel=0.5)
+
+
 def test_the_bno_leaves_waves_it_has_never_seen_to_dmd():
     model = BNORegressor(**QUICK).fit(*make_windows(make_waves(60, shape=(8, 16))))
     other = 4 + make_waves(60, shape=(8, 16), frequencies=[0.2, 0.05], wavenumbers=[[3, 1], [0, 5]])
@@ -179,6 +205,32 @@ def test_periodic_padding_wraps_one_axis():
     fields = torch.randn(1, 1, 5, 6, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(convolution(fields.roll(2, 3)), convolution(fields).roll(2, 3))
     assert not torch.allclose(convolution(fields.roll(2, 2)), convolution(fields).roll(2, 2))
+
+
+@pytest.mark.parametrize("grid", [(3, 7), (6, 5), (3, 4, 5)])
+@pytest.mark.parametrize("halo", [1, 2])
+def test_a_periodic_convolution_has_the_values_and_gradients_of_torchs_circular_one(grid, halo):
+    axes = len(grid)
+    ours = Convolution(2, 3, [1] * axes, [halo] * axes, [True] * axes).double()
+    theirs = type(ours.layer)(2, 3, 2 * halo + 1, padding=halo, padding_mode="circular").double()
+    theirs.load_state_dict(ours.layer.state_dict())
+    fields = torch.randn(2, 2, *grid, generator=torch.Generator().manual_seed(0)).double()
+    fields.requires_grad_()
+    got, expected = (
+        (result := layer(fields), *torch.autograd.grad(result.sin().sum(), fields))
+        for layer in (ours, theirs)
+    )
+    torch.testing.assert_close(got, expected)
+
+
+@pytest.mark.parametrize("grid", [(16, 32), (8, 8, 12)])
+@pytest.mark.parametrize("patch", [1, 2])
+def test_a_row_is_convolved_alone_as_it_is_among_others(grid, patch):
+    axes = len(grid)
+    convolution = Convolution(32, 64, [patch] * axes, [1] * axes, [True, False, False][:axes])
+    fields = torch.randn(2, 32, *grid, generator=torch.Generator().manual_seed(0))
+    convolution.eval()
+    torch.testing.assert_close(convolution(fields[:1]), convolution(fields)[:1], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("architecture", ["grid", "paper"])

@@ -101,7 +101,9 @@ class Fusion(nn.Module):
         doubt = pad((surprise.log() / math.log(self.tuning.full_doubt)).clamp(max=1), (1, 0))
         errors = torch.where(trials.isnan(), pad(alarms, (1, 0), value=torch.inf), trials)
         # Away from its runs, the record's operator is good for a few steps and no more.
-        errors[..., 1] *= surprise[..., 0] ** 2
+        # An error that does not grow with the lead is only what its modes leave out.
+        growth = pad(trials[:, 1:, 1] / trials[:, :1, 1], (1, 0), value=torch.inf)
+        errors[..., 1] *= surprise[..., 0].fmin(growth).clamp(min=1) ** 2
         merit = (-self.tuning.sharpness * errors.clamp(1e-12, 1e12).log()).softmax(2)
         which = (
             (torch.arange(weights.shape[1]) >= SHORT_LEADS).long().clamp(max=trials.shape[1] - 1)

@@ -18,6 +18,11 @@ _K_TO_N = ((0, 0, 1), (0, 1, 0), (0, 0, 1))
 UNTRUSTED = 1e6
 
 
+def _growth(squares: Tensor) -> Tensor:
+    """Return the RMS of (rows, leads) squared errors, over that of the first lead."""
+    return (squares.mean(1) / squares[:, 0]).sqrt()
+
+
 class GridBNO(GridNetwork):
     """The grid BNO. The window's DMD needs no grid, and carries the detail."""
 
@@ -75,25 +80,34 @@ class GridBNO(GridNetwork):
         windows, flow = self.recent(batch, batch.length), self.stack.statistics
         live = flow.live(self.present(batch))
         errors = windows.new_full((len(batch), 1 + deep, 3), torch.nan)
+
+        def by_lead(future: Tensor) -> Tensor:
+            miss = (future - windows[:, -future.shape[1] :]) * live
+            return flow.cell_mean((miss / flow.fluctuation).square()).flatten(2).mean(2)
+
+        def own(count: int) -> Tensor:
+            return by_lead(self.prepare(self.window_dmd(batch.before(count), count)[0], batch.live))
+
         for trial, count in enumerate([1, depth][: 1 + deep] if batch.length > 1 else ()):
             earlier, known = batch.before(count), windows[:, :-count]
             tried = {}
             if earlier.length > 2:
-                tried[0] = self.prepare(self.window_dmd(earlier, count)[0], batch.live)
+                tried[0] = own(count)
             if earlier.length >= self.record_koopman.delays:
-                tried[1] = self.by_record(known, count, earlier)
+                tried[1] = by_lead(self.by_record(known, count, earlier))
             # One that reads the whole window gets its first frame again, as on the tail.
             short = max(0, self.stack.memory - earlier.length)
             if not short or (batch.length == self.length and short <= self.length // 3):
                 known = torch.cat([known[:, :1]] * short + [known], 1)
-                tried[2] = self.by_network(known, count, earlier)
-            for branch, future in tried.items():
-                miss = (future - windows[:, -count:]) * live
-                squares = flow.cell_mean((miss / flow.fluctuation).square())
-                errors[:, trial, branch] = squares.flatten(1).mean(1).sqrt().nan_to_num(1e12)
+                tried[2] = by_lead(self.by_network(known, count, earlier))
+            for branch, squares in tried.items():
+                errors[:, trial, branch] = squares.mean(1).sqrt().nan_to_num(1e12)
         if deep:
-            # A window that is cut short can fail where the whole one would not.
-            errors[:, 1, 0] = errors[:, 1, 0].fmin(errors[:, 0, 0] * depth / 2)
+            # A window that is cut short can fail where the whole one would not. So the short
+            # trial gives the size of its DMD's error, and longer ones only how that grows.
+            half = max(2, depth // 2)
+            growth = _growth(tried[0]).fmin(_growth(own(half)) ** (depth / half))
+            errors[:, 1, 0] = errors[:, 1, 0].fmin(errors[:, 0, 0] * growth)
         return precise(errors)
 
     def weights(self, batch: Batch, backtests: Tensor, steps: int) -> Tensor:
