@@ -11,6 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_bno import BNORegressor, CNNForecaster, DMDForecaster, WindowTransformer
 from sklearn_bno.datasets import load_airfoil, make_waves
+from sklearn_bno.training import _train
+from sklearn_bno.training._effort import Effort
 
 matplotlib.use("Agg")
 torch.set_num_threads(1)
@@ -50,6 +52,17 @@ def nrmse(future, truth, record):
 def fitted(estimator, record, length=12, *steps, **options):
     windows = WindowTransformer(length, **options)
     return make_pipeline(*steps, windows, clone(estimator)).fit(record)
+
+
+def measure_roughly(assign=setattr):
+    """Blend and calibrate on a few rows, for tests of plumbing. That is most of a short fit."""
+    assign(_train, "FULL", Effort(blend=4, errors=8, losses=4, short=1, long=0))
+    assign(_train, "_BAND_VALUES", 0)
+
+
+@pytest.fixture
+def rough_measures(monkeypatch):
+    measure_roughly(monkeypatch.setattr)
 
 
 @pytest.fixture(params=ESTIMATORS)

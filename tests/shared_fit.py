@@ -5,7 +5,7 @@ import sys
 
 import joblib
 import numpy as np
-import torch
+from conftest import measure_roughly
 from skorch.callbacks import Callback, EarlyStopping, EpochScoring
 
 from sklearn_bno import BNORegressor, CNNForecaster, _memory, forecast, make_windows
@@ -83,10 +83,13 @@ def several():
 
 def resumable():
     _checkpoint._TIME_SHARE = 1
-    options = {"max_epochs": 4, "batch_size": 32, "checkpoint_dir": "saved", "callbacks": [Dies()]}
-    return results(BNORegressor(**options, **OPTIONS).fit(windows()))
+    options = OPTIONS | {"max_epochs": 4, "batch_size": 32}
+    fragile = BNORegressor(checkpoint_dir="saved", callbacks=[Dies()], **options)
+    # With any callback both processes validate on all rows, so that the losses round alike.
+    unbroken = BNORegressor(callbacks=[Callback()], **options)
+    return [results(model.fit(windows())) for model in (fragile, unbroken)]
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
+    measure_roughly()
     joblib.dump(globals()[sys.argv[1]](), f"result{RANK}")

@@ -17,6 +17,8 @@ from sklearn_bno.nn import inverse_gradient
 from sklearn_bno.nn._unet import UNet
 from sklearn_bno.training._callbacks import Spend
 
+pytestmark = pytest.mark.usefixtures("rough_measures")
+
 
 def settings_of(record, length=6, **options):
     model = fitted(CNNForecaster(**QUICK | options), record, length)

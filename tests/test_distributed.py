@@ -44,6 +44,7 @@ def assert_same(first, second):
         np.testing.assert_array_equal(one, other)
 
 
+@pytest.mark.usefixtures("rough_measures")
 def test_two_processes_end_with_one_model_and_share_the_work(tmp_path):
     ends = run_two("several", tmp_path)
     assert [code for _, code in ends] == [0, 0], ends
@@ -77,16 +78,13 @@ def test_a_killed_process_stops_the_other_and_the_fit_resumes_under_torchrun(tmp
     assert "Process 0 of 2 lost contact" in errors
     assert len(list(tmp_path.glob("saved/*"))) == 1
 
-    def torchrun():
-        launcher = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-        command = [*launcher, f"--master-port={free_port()}", shared_fit.__file__, "resumable"]
-        subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, check=True, timeout=120)
-        return joblib.load(tmp_path / "result1")
-
-    resumed = torchrun()
+    launcher = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*launcher, f"--master-port={free_port()}", shared_fit.__file__, "resumable"]
+    subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, check=True, timeout=120)
     assert (tmp_path / "epochs1").read_text().split() == ["1", "2", "3", "3", "4"]
     assert not list(tmp_path.glob("saved/*"))
-    assert_same(resumed, torchrun())
+    resumed, unbroken = joblib.load(tmp_path / "result1")
+    assert_same(resumed, unbroken)
 
 
 def test_without_a_launcher_the_error_names_one():

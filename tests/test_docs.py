@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import h5py
@@ -18,6 +19,7 @@ import xarray as xr
 from conftest import noisy_waves
 from numpydoc.docscrape import NumpyDocString
 from scipy.io import savemat
+from sklearn.model_selection import ParameterGrid
 
 import sklearn_bno
 from sklearn_bno.training._budget import Budget
@@ -33,7 +35,7 @@ def end_fits_after(steps, monkeypatch):
 
 
 @pytest.fixture
-def quick(tmp_path, monkeypatch):
+def quick(tmp_path, monkeypatch, rough_measures):
     """Work in an empty folder, and end each fit after three steps."""
     monkeypatch.chdir(tmp_path)
     end_fits_after(3, monkeypatch)
@@ -99,10 +101,13 @@ def test_quickstart(monkeypatch):
 
 
 @pytest.mark.usefixtures("quick")
-def test_grid_search_example():
+def test_grid_search_example(monkeypatch):
+    candidates = ParameterGrid.__iter__
+    # Four of the sixteen have both values of each parameter between them.
+    monkeypatch.setattr(ParameterGrid, "__iter__", lambda grid: islice(candidates(grid), 0, 16, 5))
     with joblib.parallel_config("sequential"):
         search = runpy.run_path(ROOT / "examples" / "grid_search.py")["search"]
-    assert np.isfinite(search.cv_results_["mean_test_score"]).sum() == 16
+    assert np.isfinite(search.cv_results_["mean_test_score"]).sum() == 4
 
 
 @pytest.mark.usefixtures("quick")

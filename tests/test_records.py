@@ -21,6 +21,8 @@ from sklearn_bno import (
 )
 from sklearn_bno.datasets import make_waves
 
+pytestmark = pytest.mark.usefixtures("rough_measures")
+
 
 def rollout(estimator, record, n_steps=2, length=6, **options):
     model = make_pipeline(WindowTransformer(length, **options), clone(estimator))

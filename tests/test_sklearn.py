@@ -47,6 +47,7 @@ EXPECTED_FAILURES = {
     CHECKED,
     expected_failed_checks=lambda checked: EXPECTED_FAILURES.get(type(checked), {}),
 )
+@pytest.mark.usefixtures("rough_measures")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

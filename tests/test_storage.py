@@ -21,6 +21,7 @@ from sklearn_bno import (
 )
 from sklearn_bno.data import _reordered
 
+pytestmark = pytest.mark.usefixtures("rough_measures")
 RECORD = noisy_waves(60, (8, 12)).astype(np.float32)
 
 
