@@ -117,6 +117,7 @@ class BaggedBOPDMD(Persistence):
         frames = (train.reshape(len(train), -1) - self.mean).T.astype(np.float64)
         constraints = {"stable", "conjugate_pairs"}
         self.dmd = BOPDMD(self.rank, num_trials=self.trials, eig_constraints=constraints)
+        np.random.seed(0)  # noqa: NPY002 (PyDMD draws its bags from the global generator.)
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(None):
             self.dmd.fit(frames, np.arange(len(train)) / stride)
         return self
@@ -126,9 +127,9 @@ class BaggedBOPDMD(Persistence):
         rates = dmd.eigs + noise * kicks * dmd.eigenvalues_std
         rates = np.minimum(rates.real, 0) + 1j * rates.imag
         last = windows[:, -1].reshape(len(windows), 1, -1) - self.mean
-        paths = (
-            last @ np.linalg.pinv(dmd.modes).T * np.exp(rates * np.arange(1, steps + 1)[:, None])
-        )
+        # Its modes can be nearly parallel. Of the cut-offs tried, this did best on every flow.
+        amplitudes = last @ np.linalg.pinv(dmd.modes, rcond=0.3).T
+        paths = amplitudes * np.exp(rates * np.arange(1, steps + 1)[:, None])
         future = (paths @ dmd.modes.T).real + self.mean
         return future.reshape(count, len(windows), steps, *windows.shape[2:])
 
