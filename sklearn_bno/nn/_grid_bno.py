@@ -1,5 +1,6 @@
 """The default architecture: two Koopman branches, blended with the corrector."""
 
+import functools
 from typing import Any
 
 import torch
@@ -85,6 +86,7 @@ class GridBNO(GridNetwork):
             miss = (future - windows[:, -future.shape[1] :]) * live
             return flow.cell_mean((miss / flow.fluctuation).square()).flatten(2).mean(2)
 
+        @functools.cache
         def own(count: int) -> Tensor:
             return by_lead(self.prepare(self.window_dmd(batch.before(count), count)[0], batch.live))
 
@@ -106,7 +108,7 @@ class GridBNO(GridNetwork):
             # A window that is cut short can fail where the whole one would not. So the short
             # trial gives the size of its DMD's error, and longer ones only how that grows.
             half = max(2, depth // 2)
-            growth = _growth(tried[0]).fmin(_growth(own(half)) ** (depth / half))
+            growth = _growth(own(depth)).fmin(_growth(own(half)) ** (depth / half))
             errors[:, 1, 0] = errors[:, 1, 0].fmin(errors[:, 0, 0] * growth)
         return precise(errors)
 
