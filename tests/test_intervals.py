@@ -101,7 +101,8 @@ def test_a_band_depends_on_its_window_alone():
     )
 
 
-@pytest.mark.parametrize(("name", "max_epochs"), [("cnn", 1), ("bno", 1), ("bno", "auto")])
+@pytest.mark.parametrize("name", ["cnn", "bno"])
+@pytest.mark.parametrize("max_epochs", [2, "auto"])
 def test_the_reserve_changes_the_band_and_nothing_that_forecasts(name, max_epochs, monkeypatch):
     monkeypatch.setattr(_grid, "_EXAMPLES", 300)
     flow = red_noise(600)
